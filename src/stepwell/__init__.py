@@ -1,0 +1,1 @@
+"""Keeps a long LLM conversation inside its context window."""

@@ -1,0 +1,45 @@
+"""The `stepwell` command. Each command imports what it needs when it runs, so that --help is quick."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from stepwell._version import VERSION
+from stepwell.errors import StepwellError
+
+app = typer.Typer(
+    help="Keeps long LLM conversations inside their context window.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(VERSION)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    # A GBK console cannot show every character of a conversation; that must not end the command.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="stepwell")
+    except StepwellError as error:
+        print(f"stepwell: {error}", file=sys.stderr)
+        sys.exit(1)

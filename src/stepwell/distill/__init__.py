@@ -1,0 +1,1 @@
+"""Making blocks: facts taken by code, digests, prompts, acceptance and the observer."""

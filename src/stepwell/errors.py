@@ -1,0 +1,33 @@
+"""Every error we raise on purpose. Each message names the cause and, where there is one, the fix."""
+
+
+class StepwellError(Exception):
+    """The base of all errors that Stepwell raises."""
+
+
+class InputError(StepwellError):
+    """A message, file or argument that cannot be used."""
+
+
+class SettingsError(StepwellError):
+    """Settings that were refused. `problems` maps each key to what is wrong with it."""
+
+    def __init__(self, problems: dict[str, str]) -> None:
+        super().__init__("; ".join(problems.values()))
+        self.problems = problems
+
+
+class NotFoundError(StepwellError):
+    """No such conversation, block or ref."""
+
+
+class WindowError(StepwellError):
+    """The system prompt, tools and output reserve leave no room for any history."""
+
+
+class ArchiveError(StepwellError):
+    """The archive cannot be opened, read or written."""
+
+
+class LockedError(ArchiveError):
+    """Another process is writing this conversation."""

@@ -1,0 +1,1 @@
+"""One module for each message format or log, to entries and back."""

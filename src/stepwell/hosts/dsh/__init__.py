@@ -1,0 +1,1 @@
+"""DeepSeek Harness: the sidecar, the JavaScript bridge and their installation."""

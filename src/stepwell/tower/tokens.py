@@ -1,0 +1,42 @@
+"""Token estimates, and their correction by what the provider reports."""
+
+LATIN = 0.3
+CHINESE = 0.6
+IMAGE = 1200
+MESSAGE = 4
+
+_SCALES = (0.4, 4.0)
+_TOO_SMALL_TO_TELL = 200
+
+
+def estimate(text: str) -> int:
+    """Tokens by script. UTF-8 length stands in for the script: it needs no pass in Python."""
+    if text.isascii():
+        return int(len(text) * LATIN + 0.999)
+    wide = (len(text.encode("utf-8", "surrogatepass")) - len(text)) / 2
+    return int(len(text) * LATIN + wide * (CHINESE - LATIN) + 0.999)
+
+
+def calibrate(scale: float, estimated: int, reported: int) -> float:
+    """The new ratio of real tokens to estimated ones.
+
+    It rises at once and falls by halves, because only an undercount can overflow. A report far below
+    any tokenizer's count (some relays leave out the cached part) is ignored.
+    """
+    low, high = _SCALES
+    if estimated < _TOO_SMALL_TO_TELL or reported < estimated * low / 2:
+        return scale
+    seen = min(max(reported / estimated, low), high)
+    return seen if seen > scale else (scale + seen) / 2
+
+
+def chars_within(text: str, tokens: float) -> int:
+    """About how many characters of this text cost that many tokens."""
+    return max(0, int(len(text) * tokens / max(estimate(text), 1)))
+
+
+def short(tokens: float) -> str:
+    """9800 as 9.8k."""
+    if tokens >= 999_950:
+        return f"{tokens / 1e6:.1f}M"
+    return f"{tokens / 1000:.1f}k" if tokens >= 100 else str(round(tokens))
