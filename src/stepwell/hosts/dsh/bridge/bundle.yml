@@ -1,0 +1,3 @@
+- insert:
+    - id: stepwell
+      name: dsh-stepwell

@@ -1,0 +1,3 @@
+export const name = 'stepwell';
+
+export function apply() {}
