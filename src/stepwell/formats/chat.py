@@ -1,0 +1,61 @@
+"""OpenAI Chat Completions messages, with the `reasoning_content` of DeepSeek and its kin."""
+
+from stepwell.errors import InputError
+from stepwell.formats import content
+from stepwell.formats.content import Content
+from stepwell.formats.fields import Raw, as_text, mapping, mappings, require_object, require_role, string
+from stepwell.tower.message import Call, Message, Origin
+
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+
+
+def read(raw: Raw) -> Message:
+    role = require_role(raw, _ROLES)
+    if role in ("tool", "function"):
+        # The older function calling has no ids, and pairs by name.
+        call_id = string(raw.get("tool_call_id" if role == "tool" else "name"))
+        return Content.of_result(call_id, raw.get("content")).message(Origin.TOOL)
+
+    found = Content.of(raw.get("content"))
+    if role == "assistant":
+        found.texts.append(string(raw.get("refusal")))
+        found.thoughts.append(string(raw.get("reasoning_content")) or string(raw.get("reasoning")))
+        found.opaque += sum(
+            content.sealed(part.get("data")) for part in mappings(raw.get("reasoning_details"))
+        )
+        found.calls = _calls(raw) or found.calls
+    return found.message_in_role(role)
+
+
+def _calls(raw: Raw) -> list[Call]:
+    if function := mapping(raw.get("function_call")):
+        return [_call(function.get("name"), function)]
+    listed = raw.get("tool_calls") or []
+    if not isinstance(listed, list):
+        raise InputError(f"a message's tool_calls must be a list, not {type(listed).__name__}")
+    calls = [require_object(call, "a tool call") for call in listed]
+    return [_call(call.get("id"), mapping(call.get("function") or call.get("custom"))) for call in calls]
+
+
+def _call(call_id: object, tool: Raw) -> Call:
+    return Call(string(call_id), string(tool.get("name")), as_text(tool.get("arguments", tool.get("input"))))
+
+
+def is_preamble(raw: Raw) -> bool:
+    return mapping(raw).get("role") in ("system", "developer")
+
+
+def is_carried(raw: Raw) -> bool:
+    return False
+
+
+def identity(raw: Raw) -> object:
+    return content.identity(raw)
+
+
+def note(text: str) -> Raw:
+    return {"role": "user", "content": text}
+
+
+def clip(raw: Raw, keep: int, ref: int) -> Raw:
+    return content.clip_field(raw, "content", keep, ref)

@@ -1,0 +1,234 @@
+"""Message content: a string, or a list of typed parts.
+
+Every format has the same few kinds of part under its own names, so they are read and clipped here, once.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from stepwell.errors import InputError
+from stepwell.formats import notices
+from stepwell.formats.fields import Raw, as_text, kind, mapping, require_object, string
+from stepwell.tower import tokens
+from stepwell.tower.message import Call, Message, Origin, Result, clip, image_mark
+
+_TEXT = {"text", "input_text", "output_text", "summary_text", "reasoning_text", "refusal"}
+_REASONING = {"thinking", "reasoning"}
+_CALL = {"tool_use", "tool-call", "toolCall"}
+_RESULT = {"tool_result", "tool-result"}
+_MEDIA = {"image", "image_url", "input_image", "document", "file", "input_file", "input_audio"}
+_SEALED = {"encrypted_content", "encrypted_index", "signature", "data"}
+_CACHE_MARKERS = ("cache_control", "prompt_cache_breakpoint")
+
+# Base64 carries three bytes in four characters, and a token is about four bytes.
+_TOKENS_PER_SEALED_CHARACTER = 3 / 16
+# Deep enough for a part of a tool result inside a message.
+_IDENTITY_DEPTH = 6
+
+
+@dataclass(slots=True)
+class Content:
+    """What the parts of one message add up to."""
+
+    texts: list[str] = field(default_factory=list)
+    thoughts: list[str] = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
+    images: int = 0
+    opaque: int = 0
+
+    @classmethod
+    def of(cls, content: object) -> "Content":
+        found = cls()
+        for part in _parts(content):
+            found._add(part)
+        return found
+
+    @classmethod
+    def of_result(cls, call_id: str, output: object, failed: bool = False) -> "Content":
+        found = cls()
+        found._add_result(call_id, output, failed)
+        return found
+
+    @property
+    def text(self) -> str:
+        return "\n".join(filter(None, self.texts))
+
+    def message(self, origin: Origin, *, words: str | None = None, joins: bool = False) -> Message:
+        return Message(
+            origin,
+            self.text,
+            "\n".join(filter(None, self.thoughts)),
+            tuple(self.calls),
+            tuple(self.results),
+            self.images,
+            self.opaque,
+            words,
+            joins,
+        )
+
+    def message_in_role(self, role: str) -> Message:
+        """The message, for formats where the role and the text are all that tell who is speaking."""
+        if role == "assistant":
+            return self.message(Origin.MODEL)
+        if role != "user":
+            return self.message(Origin.MACHINE)
+        if words := notices.typed(self.texts):
+            return self.message(Origin.HUMAN, words=None if words == self.text else words)
+        if self.results:
+            return self.message(Origin.TOOL)
+        return self.message(Origin.MACHINE if self.text.strip() else Origin.HUMAN)
+
+    def _add(self, part: Raw) -> None:
+        name = kind(part)
+        if name in _REASONING:
+            thought = string(part.get(name)) or string(part.get("text"))
+            self.thoughts.append(thought)
+            # A signature holds the whole reasoning, of which the text may be only a summary.
+            self.opaque += max(0, sealed(part.get("signature")) - tokens.estimate(thought))
+        elif name in _CALL:
+            arguments = as_text(part.get("input", part.get("arguments")))
+            self.calls.append(Call(string(part.get("id")), string(part.get("name")), arguments))
+        elif name in _RESULT:
+            call_id = string(part.get("tool_use_id") or part.get("toolCallId"))
+            self._add_result(call_id, part.get("content"), bool(part.get("is_error") or part.get("isError")))
+        else:
+            self._add_plain(part)
+
+    def _add_plain(self, part: Raw) -> None:
+        if kind(part) in _TEXT:
+            self.texts.append(_text(part))
+        elif _is_media(part):
+            self.images += _pages(part)
+        else:
+            self.opaque += price(part)
+
+    def _add_result(self, call_id: str, output: object, failed: bool) -> None:
+        inner = Content()
+        for part in _parts(_output(output)):
+            inner._add_plain(part)
+        self.results.append(Result(call_id, inner.text, failed))
+        self.images += inner.images
+        self.opaque += inner.opaque
+
+
+def sealed(value: object) -> int:
+    """Tokens behind an encrypted string."""
+    return int(len(string(value)) * _TOKENS_PER_SEALED_CHARACTER)
+
+
+def price(part: Raw) -> int:
+    """Tokens of a part or item that we do not read: its JSON, with encrypted strings at their own rate."""
+    total = tokens.estimate(as_text(part))
+    pending: list[object] = [part]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, list):
+            pending += value
+        for key, inner in mapping(value).items():
+            if key in _SEALED and isinstance(inner, str) and " " not in inner:
+                total -= tokens.estimate(inner) - sealed(inner)
+            else:
+                pending.append(inner)
+    return max(total, 0)
+
+
+def clip_field(raw: Raw, key: str, keep: int, ref: int, text_type: str = "text") -> Raw:
+    """A copy with the content under `key` clipped."""
+    if raw.get(key) is None:
+        return dict(raw)
+    return {**raw, key: clip_parts(_output(raw[key]), keep, ref, text_type)}
+
+
+def clip_parts(content: object, keep: int, ref: int, text_type: str = "text") -> Any:
+    if isinstance(content, str):
+        return clip(content, keep, ref)
+    return [
+        {**part, "content": _clip_plain(_output(part["content"]), keep, ref, text_type)}
+        if kind(part) in _RESULT and part.get("content") is not None
+        else part
+        for part in _clip_plain(content, keep, ref, text_type)
+    ]
+
+
+def _clip_plain(content: object, keep: int, ref: int, text_type: str) -> Any:
+    if isinstance(content, str):
+        return clip(content, keep, ref)
+    parts = _parts(content)
+    texts = [part for part in parts if kind(part) in _TEXT]
+    text = "\n".join(filter(None, map(_text, texts)))
+    if len(text) > keep:
+        # The joined text takes the place of the last text part, which is where a cache marker usually is.
+        last = max(index for index, part in enumerate(parts) if kind(part) in _TEXT)
+        joined = {"type": text_type, "text": clip(text, keep, ref), **_markers(texts)}
+        parts = [part for part in parts[:last] if kind(part) not in _TEXT] + [joined] + parts[last + 1 :]
+    return [
+        {"type": text_type, "text": image_mark(ref), **_markers([part])} if _is_media(part) else part
+        for part in parts
+    ]
+
+
+def identity(raw: Raw) -> Raw:
+    """The message without what clients vary from one request to the next."""
+    return _plain_object(require_object(raw, "a message"), _IDENTITY_DEPTH)
+
+
+def _plain_object(raw: Raw, depth: int) -> Raw:
+    plain = {}
+    for key, value in raw.items():
+        # A call's arguments are the model's own, whatever their keys are called.
+        value = value if key in ("input", "arguments") else _plain(value, depth - 1)
+        if key in ("content", "output") and isinstance(value, list) and len(value) == 1:
+            only = value[0]
+            if kind(only) in _TEXT and only.keys() <= {"type", "text"}:
+                value = only.get("text")
+        if key not in _CACHE_MARKERS and value not in (None, "", []):
+            plain[key] = value
+    return plain
+
+
+def _plain(value: object, depth: int) -> object:
+    if depth > 0 and isinstance(value, dict):
+        return _plain_object(value, depth)
+    if depth > 0 and isinstance(value, list):
+        return [_plain(item, depth - 1) for item in value]
+    return value
+
+
+def _parts(content: object) -> list[Raw]:
+    if content is None:
+        return []
+    if not isinstance(content, str | list):
+        raise InputError(f"a message's content must be a string or a list, not {type(content).__name__}")
+    return [
+        {"type": "text", "text": part} if isinstance(part, str) else require_object(part, "a content part")
+        for part in ([content] if isinstance(content, str) else content)
+    ]
+
+
+def _output(output: object) -> object:
+    """Programs often hand over a tool's JSON as it is, rather than as text."""
+    is_parts = isinstance(output, list) and all(isinstance(part, str) or kind(part) for part in output)
+    return output if is_parts else as_text(output)
+
+
+def _text(part: Raw) -> str:
+    return as_text(part.get("text", part.get("refusal")))
+
+
+def _is_media(part: Raw) -> bool:
+    # DSH shows the model only a line of text for an uploaded file or an offloaded image.
+    handle = part.get("offloaded") or (kind(part) == "file" and "attachment" in part)
+    return kind(part) in _MEDIA and not handle
+
+
+def _pages(part: Raw) -> int:
+    """A document given as text has a known size, so it counts as that many images' worth."""
+    source = mapping(part.get("source"))
+    if kind(source) != "text":
+        return 1
+    return 1 + tokens.estimate(string(source.get("data"))) // tokens.IMAGE
+
+
+def _markers(parts: list[Raw]) -> Raw:
+    return {key: part[key] for part in parts for key in _CACHE_MARKERS if part.get(key) is not None}

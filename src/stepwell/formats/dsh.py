@@ -1,0 +1,69 @@
+"""DeepSeek Harness messages, as its session logs of any version hold them."""
+
+import json
+
+from stepwell.formats.content import Content, clip_parts
+from stepwell.formats.fields import Raw, mapping, mappings, require_object, require_role, string
+from stepwell.tower.message import Message, Origin
+
+_ROLES = ("system", "developer", "user", "assistant", "tool")
+_OPENING, _CLOSING = "<compacted-summary>", "</compacted-summary>"
+
+
+def read(message: Raw) -> Message:
+    role = _role(message)
+    source = mapping(message.get("source"))
+    if role == "tool":
+        call_id = string(message.get("toolCallId") or message.get("callId") or source.get("callId"))
+        failed = bool(message.get("isError"))
+        return Content.of_result(call_id, message.get("content"), failed).message(Origin.TOOL)
+
+    found = Content.of(message.get("content"))
+    if role == "assistant":
+        return found.message(Origin.MODEL)
+    if found.results:
+        return found.message(Origin.TOOL)
+    if role == "user" and source.get("kind") == "user":
+        return found.message(Origin.HUMAN)
+    if role == "user" and source.get("kind") == "user-question-reply":
+        return found.message(Origin.HUMAN, words=_answers(found.text))
+    return found.message(Origin.MACHINE)
+
+
+def _role(message: Raw) -> str:
+    if "role" not in require_object(message, "a message"):
+        # The oldest logs have no roles, but each kind of message has a field of its own.
+        for key, role in (("callId", "tool"), ("provenance", "assistant"), ("source", "user")):
+            if key in message:
+                return role
+    return require_role(message, _ROLES)
+
+
+def _answers(text: str) -> str | None:
+    """A late reply to a question is JSON that repeats the model's questions beside the person's answers."""
+    try:
+        answers = mappings(mapping(json.loads(text)).get("answers"))
+    except (ValueError, RecursionError):
+        return None
+    lines = []
+    for answer in answers:
+        selected = answer.get("selected")
+        chosen = [*(selected if isinstance(selected, list) else []), answer.get("custom")]
+        lines.append(", ".join(filter(None, map(string, chosen))))
+    return "\n".join(filter(None, lines))
+
+
+def clip_content(content_blocks: list[Raw], keep: int, ref: int) -> list[Raw]:
+    return list(clip_parts(content_blocks, keep, ref))
+
+
+def checkpoint_text(message: Raw) -> str | None:
+    """For a compaction checkpoint, the text inside DSH's wrapper."""
+    source = mapping(mapping(message).get("source"))
+    if source.get("kind") != "compact-checkpoint" and source.get("plugin") != "compact":
+        return None
+    text = Content.of(message.get("content")).text
+    start, end = text.find(_OPENING), text.rfind(_CLOSING)
+    if not 0 <= start < end:
+        return text
+    return text[start + len(_OPENING) : end].removeprefix("\n").removesuffix("\n")

@@ -1,0 +1,132 @@
+"""OpenAI Responses input items.
+
+There are dozens of item types and more keep coming, so calls and outputs are known by the ends of their
+names. One model response is several items, and each of them `joins` the one before.
+"""
+
+from stepwell.errors import InputError
+from stepwell.formats import content
+from stepwell.formats.content import Content
+from stepwell.formats.fields import (
+    Raw,
+    as_text,
+    kind,
+    mapping,
+    mappings,
+    require_object,
+    require_role,
+    string,
+)
+from stepwell.tower import tokens
+from stepwell.tower.message import Call, Message, Origin, Result
+from stepwell.tower.message import clip as clip_text
+
+_ROLES = ("system", "developer", "user", "assistant")
+_MESSAGES = ("", "message", "agent_message")
+_CARRIED = {"additional_tools", "configuration_update", "compaction", "compaction_summary"}
+_ARGUMENTS = ("arguments", "input", "action", "actions", "operation")
+_SERVER_WORK = ("_call", "_output", "mcp_list_tools")
+
+
+def read(raw: Raw) -> Message:
+    name = kind(require_object(raw, "an input item"))
+    if name in _MESSAGES:
+        return _message(raw)
+    if name == "reasoning":
+        thought = Content.of(raw.get("content")).text or Content.of(raw.get("summary")).text
+        hidden = max(0, content.sealed(raw.get("encrypted_content")) - tokens.estimate(thought))
+        return Message(Origin.MODEL, reasoning=thought, opaque=hidden, joins=True)
+    if call := _call(raw):
+        return Message(Origin.MODEL, calls=(call,), joins=True)
+    if call_id := _answered(raw):
+        return _result(raw, call_id)
+    if name in ("function_call", "function_call_output"):
+        raise InputError(f"a {name} item has no call_id")
+    if name == "image_generation_call":
+        return Message(Origin.MODEL, opaque=tokens.IMAGE, joins=True)
+    # What the server ran by itself needs no answer, and belongs to the model's response.
+    by_model = name.endswith(_SERVER_WORK)
+    return Message(Origin.MODEL if by_model else Origin.MACHINE, opaque=content.price(raw), joins=by_model)
+
+
+def _message(raw: Raw) -> Message:
+    if kind(raw) == "agent_message":
+        return Content.of(raw.get("content")).message(Origin.MACHINE)
+    role = require_role(raw, _ROLES)
+    found = Content.of(raw.get("content"))
+    return found.message(Origin.MODEL, joins=True) if role == "assistant" else found.message_in_role(role)
+
+
+def _call(raw: Raw) -> Call | None:
+    name = kind(raw)
+    if name == "mcp_approval_request":
+        call_id = string(raw.get("id"))
+    else:
+        call_id = string(raw.get("call_id")) if name.endswith("_call") else ""
+    if not call_id:
+        return None
+    arguments = next((raw[key] for key in _ARGUMENTS if raw.get(key) is not None), None)
+    return Call(call_id, string(raw.get("name")) or name.removesuffix("_call"), as_text(arguments))
+
+
+def _answered(raw: Raw) -> str:
+    """The id of the call that this item answers, if it answers one."""
+    name = kind(raw)
+    if name == "mcp_approval_response":
+        return string(raw.get("approval_request_id"))
+    if name == "local_shell_call_output":
+        return string(raw.get("call_id") or raw.get("id"))
+    return string(raw.get("call_id")) if name.endswith("_output") else ""
+
+
+def _result(raw: Raw, call_id: str) -> Message:
+    failed = raw.get("status") == "failed"
+    if kind(raw) == "computer_call_output":
+        # Only a screenshot is valid here, so it is not an image that a clip could take out.
+        return Message(Origin.TOOL, results=(Result(call_id, ""),), opaque=tokens.IMAGE)
+    if "output" not in raw:
+        return Message(Origin.TOOL, results=(Result(call_id, "", failed),), opaque=content.price(raw))
+    if runs := _shell_runs(raw):
+        failed = any(mapping(run.get("outcome")).get("exit_code") != 0 for run in runs)
+        return Message(Origin.TOOL, results=(Result(call_id, _printed(runs), failed),))
+    return Content.of_result(call_id, raw["output"], failed).message(Origin.TOOL)
+
+
+def _shell_runs(raw: Raw) -> list[Raw]:
+    return mappings(raw.get("output")) if kind(raw) == "shell_call_output" else []
+
+
+def _printed(runs: list[Raw]) -> str:
+    return "\n".join(text for run in runs for key in ("stdout", "stderr") if (text := string(run.get(key))))
+
+
+def is_preamble(raw: Raw) -> bool:
+    return kind(raw) == "additional_tools" or mapping(raw).get("role") in ("system", "developer")
+
+
+def is_carried(raw: Raw) -> bool:
+    return kind(raw) in _CARRIED or mapping(raw).get("role") == "developer"
+
+
+def identity(raw: Raw) -> object:
+    plain = content.identity(raw)
+    if kind(plain) == "message":
+        del plain["type"]
+    return plain
+
+
+def note(text: str) -> Raw:
+    return {"type": "message", "role": "user", "content": [{"type": "input_text", "text": text}]}
+
+
+def clip(raw: Raw, keep: int, ref: int) -> Raw:
+    if kind(raw) in _MESSAGES:
+        text_type = "output_text" if raw.get("role") == "assistant" else "input_text"
+        return content.clip_field(raw, "content", keep, ref, text_type)
+    if not _answered(raw) or kind(raw) == "computer_call_output":
+        return dict(raw)
+    if runs := _shell_runs(raw):
+        printed = _printed(runs)
+        run = {**runs[-1], "stdout": clip_text(printed, keep, ref), "stderr": ""}
+        return {**raw, "output": [run] if len(printed) > keep else runs}
+    return content.clip_field(raw, "output", keep, ref, "input_text")
