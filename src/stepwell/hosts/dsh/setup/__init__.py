@@ -1,0 +1,1 @@
+"""Putting the bridge into a DSH profile, checking it there, and taking it out again."""

@@ -1,0 +1,95 @@
+"""The package that DSH loads: the bridge's files, and a note of how to start the sidecar."""
+
+import io
+import json
+import sys
+import tarfile
+import time
+from pathlib import Path
+
+from stepwell._version import VERSION
+from stepwell.hosts.dsh.setup.files import SetupError, read_object, remove, write_text, writing
+from stepwell.hosts.dsh.setup.profile import PACKAGE
+
+LAUNCH = "launch.json"
+_BRIDGE = Path(__file__).parent.parent / "bridge"
+# Where uvx and `uv run --with` keep environments that the next cleaning of the cache removes.
+_UV_BUCKETS = ("archive-v", "builds-v", "environments-v")
+
+
+def bridge_files() -> dict[str, bytes]:
+    paths = sorted(path for path in _BRIDGE.rglob("*") if path.is_file())
+    return {path.relative_to(_BRIDGE).as_posix(): path.read_bytes() for path in paths}
+
+
+def contents(home: Path) -> dict[str, bytes]:
+    launch = {
+        "python": _lasting_python(),
+        "home": str(home.absolute()),
+        "version": VERSION,
+        "installedAt": _first_install(home),
+    }
+    return {**bridge_files(), LAUNCH: json.dumps(launch, indent=2).encode() + b"\n"}
+
+
+def holds(folder: Path, files: dict[str, bytes]) -> bool:
+    return all(
+        (folder / name).is_file() and (folder / name).read_bytes() == data for name, data in files.items()
+    )
+
+
+def copy(files: dict[str, bytes], folder: Path) -> None:
+    """Replace the folder whole. pnpm links files to its store, so none may be written in place."""
+    if holds(folder, files):
+        return
+    draft = folder.with_name(f".{folder.name}.new")
+    remove(draft)
+    with writing(folder):
+        for name, data in files.items():
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
+            (draft / name).write_bytes(data)
+        remove(folder)
+        draft.rename(folder)
+
+
+def pack(home: Path, folder: Path) -> Path:
+    """Write the bundle as an npm tarball."""
+    files, path = contents(home), folder.absolute() / f"{PACKAGE}-{VERSION}.tgz"
+    with writing(path):
+        folder.mkdir(parents=True, exist_ok=True)
+        with tarfile.open(path, "w:gz") as archive:
+            for name, data in files.items():
+                member = tarfile.TarInfo(f"package/{name}")
+                member.size, member.mtime = len(data), int(time.time())
+                archive.addfile(member, io.BytesIO(data))
+    return path
+
+
+def _lasting_python() -> str:
+    """This interpreter. Its link is not followed, since that would lead out of its environment."""
+    python = Path(sys.executable).absolute()
+    if any(map(_is_cache, python.parents)):
+        raise SetupError(
+            f"This Python ({python}) is in a temporary cache, and DSH would lose it. "
+            "Install Stepwell with `uv tool install` or `pipx install`, then run this again."
+        )
+    return str(python)
+
+
+def _is_cache(folder: Path) -> bool:
+    if folder.name.startswith(_UV_BUCKETS):
+        return (folder.parent / "CACHEDIR.TAG").exists()
+    names = {folder.name, folder.parent.name}
+    return "pipx" in names and not names.isdisjoint((".cache", "Cache", "Caches"))
+
+
+def _first_install(home: Path) -> int:
+    """Kept in our home, so that every profile and tarball agrees, and a reinstall changes nothing."""
+    path = home / "dsh" / "installed.json"
+    first = read_object(path).get("at") if path.exists() else None
+    if not isinstance(first, int):
+        first = int(time.time())
+        with writing(home):
+            home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_text(path, json.dumps({"at": first}))
+    return first

@@ -1,0 +1,65 @@
+"""Adding the bundle to a profile and taking it out, with neither Node nor pnpm."""
+
+import contextlib
+from pathlib import Path
+
+from stepwell.hosts.dsh.setup import bundle, manifest
+from stepwell.hosts.dsh.setup.files import SetupError, read_text, remove, write_text
+from stepwell.hosts.dsh.setup.profile import BUNDLES, PACKAGE, Profile
+from stepwell.hosts.dsh.setup.receipt import Receipt
+
+# pnpm rebuilds node_modules whenever the user adds a plugin, so the dependency needs a source outside it.
+SOURCE = f".{PACKAGE}"
+
+
+def install(profile: Profile, home: Path) -> None:
+    _refuse_desktop(profile)
+    files = bundle.contents(home)
+    if not profile.manifest.exists():
+        profile.create()
+    found = profile.read()
+    bundle.copy(files, profile.folder / SOURCE)
+    bundle.copy(files, profile.bundle)
+
+    text = read_text(profile.manifest)
+    if "dependencies" not in found:
+        text = manifest.add(text, (), "dependencies", {})
+    if found.get("dependencies", {}).get(PACKAGE) != f"file:{SOURCE}":
+        text = manifest.drop(text, ["dependencies"], PACKAGE)
+        text = manifest.add(text, ["dependencies"], PACKAGE, f"file:{SOURCE}")
+    if PACKAGE not in profile.bundles():
+        text = manifest.add(text, BUNDLES, PACKAGE)
+    Receipt.of(profile).edit(profile.manifest, text)
+
+
+def is_present(profile: Profile) -> bool:
+    """Whether any part of an installation is there."""
+    if any(path.exists() for path in (profile.bundle, profile.folder / SOURCE, Receipt.path_in(profile))):
+        return True
+    return profile.manifest.exists() and PACKAGE in (
+        *profile.bundles(),
+        *profile.read().get("dependencies", {}),
+    )
+
+
+def uninstall(profile: Profile) -> list[str]:
+    """Returns the plugins that were switched on again."""
+    _refuse_desktop(profile)
+    receipt = Receipt.of(profile)
+    if profile.manifest.exists() and not receipt.restore(profile.manifest):
+        profile.read()
+        text = manifest.drop(read_text(profile.manifest), BUNDLES, PACKAGE)
+        write_text(profile.manifest, manifest.drop(text, ["dependencies"], PACKAGE))
+    for path in (profile.bundle, profile.folder / SOURCE, Receipt.path_in(profile)):
+        remove(path)
+    with contextlib.suppress(OSError):  # It stays if other packages are in it.
+        profile.bundle.parent.rmdir()
+    return []
+
+
+def _refuse_desktop(profile: Profile) -> None:
+    if profile.name.lower() == "desktop":
+        raise SetupError(
+            "DSH Desktop manages its own profile. Add or remove Stepwell on its Plugins page; "
+            "`stepwell dsh pack` makes the file to add."
+        )

@@ -1,0 +1,1 @@
+"""Helpers for tests: a scripted model server, and real hosts started offline."""
