@@ -1,0 +1,90 @@
+"""Codex rollouts: Responses items, in envelopes or, in the older layout, bare after a header."""
+
+from stepwell.formats import responses
+from stepwell.formats.fields import Raw, kind, mapping, mappings, string
+from stepwell.formats.logs.log import ABANDONED, COMPACTIONS, OTHER_RECORDS, REPEATED, Log
+from stepwell.tower.message import Message, Origin
+
+_ENVELOPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
+
+
+def recognises(records: list[Raw]) -> bool:
+    return any(
+        (kind(record) in _ENVELOPES and "payload" in record) or record.get("record_type") == "state"
+        for record in records
+    )
+
+
+def read(records: list[Raw]) -> Log:
+    log = Log("codex")
+    earlier: list[Message] = []
+    for record in records:
+        payload = mapping(record.get("payload"))
+        with log.skipping_malformed():
+            if kind(record) == "session_meta":
+                earlier, log.messages = _continued(earlier, log), []
+                log.system = _instructions(payload) or log.system
+            elif kind(record) == "turn_context":
+                log.name_model(payload.get("model"))
+            elif kind(record) == "compacted":
+                _add_compacted(log, payload, has_originals=bool(earlier))
+            elif kind(payload) == "thread_rolled_back":
+                _roll_back(log, payload.get("num_turns"))
+            elif kind(record) == "response_item":
+                add_item(log, payload)
+            elif "payload" not in record:
+                add_item(log, record)
+            else:
+                log.skipped[OTHER_RECORDS] += 1
+    log.messages = _continued(earlier, log)
+    return log
+
+
+def add_item(log: Log, item: Raw) -> None:
+    """Add one Responses item. Types that are no part of a conversation are counted instead."""
+    if not kind(item) and "role" not in item:
+        log.skipped[OTHER_RECORDS] += 1
+        return
+    message = responses.read(item)
+    if not log.messages and responses.is_preamble(item):
+        log.add_system(message.text, item.get("tools"))
+    elif message.origin is Origin.MACHINE and not message.text and not responses.is_carried(item):
+        log.skipped[OTHER_RECORDS] += 1
+    else:
+        log.add(message)
+
+
+def _instructions(meta: Raw) -> str:
+    base = meta.get("base_instructions")
+    return string(base) or string(mapping(base).get("text"))
+
+
+def _continued(earlier: list[Message], log: Log) -> list[Message]:
+    """The history across a new header. A fork repeats what it keeps, and a resumed session does not."""
+    before, after = _opening(earlier), _opening(log.messages)
+    if not before or before != after:
+        return earlier + log.messages
+    log.skipped[REPEATED] += len(earlier)
+    return log.messages
+
+
+def _opening(messages: list[Message]) -> Message | None:
+    return next((message for message in messages if message.origin is not Origin.MACHINE), None)
+
+
+def _add_compacted(log: Log, payload: Raw, has_originals: bool) -> None:
+    if has_originals or _opening(log.messages):
+        log.skipped[COMPACTIONS] += 1
+    elif replacement := mappings(payload.get("replacement_history")):
+        for item in replacement:
+            add_item(log, item)
+    else:
+        log.add(Message(Origin.MACHINE, string(payload.get("message"))))
+
+
+def _roll_back(log: Log, turns: object) -> None:
+    starts = [index for index, message in enumerate(log.messages) if message.origin is Origin.HUMAN]
+    if starts and isinstance(turns, int) and turns > 0:
+        cut = starts[-turns:][0]
+        log.skipped[ABANDONED] += len(log.messages) - cut
+        del log.messages[cut:]

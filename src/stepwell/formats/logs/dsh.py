@@ -1,0 +1,50 @@
+"""DeepSeek Harness session logs: a header, then events."""
+
+from stepwell.formats import dsh
+from stepwell.formats.fields import Raw, kind, mapping
+from stepwell.formats.logs.log import COMPACTIONS, OTHER_RECORDS, Log
+
+_MESSAGES = {
+    "tool/result",
+    *(f"{name}/message" for name in ("user", "assistant", "system", "developer", "steering")),
+}
+
+
+def recognises(records: list[Raw]) -> bool:
+    return any(
+        (kind(record) in _MESSAGES and "data" in record)
+        or (kind(record) == "session" and "createdAt" in record)
+        for record in records
+    )
+
+
+def read(records: list[Raw]) -> Log:
+    log = Log("dsh")
+    header: Raw = {}
+    for event in records:
+        data = mapping(event.get("data"))
+        if kind(event) == "request/header":
+            header = mapping(data.get("header"))
+        elif kind(event) in _MESSAGES:
+            with log.skipping_malformed():
+                _add(log, event, data.get("message", data))
+        else:
+            log.skipped[OTHER_RECORDS] += 1
+    log.add_system(header.get("system"), header.get("tools"))
+    log.name_model(mapping(header.get("config")).get("model"))
+    return log
+
+
+def _add(log: Log, event: Raw, raw: Raw) -> None:
+    message = dsh.read(raw)
+    replaces = mapping(event.get("surfaceOp")).get("op") == "replace"
+    if kind(event) == "system/message" and (replaces or not log.system):
+        log.system = message.text
+    elif not replaces:
+        log.add(message)
+        log.name_model(mapping(raw.get("source") or raw.get("provenance")).get("model"))
+    elif not log.messages:
+        log.add_summary(message)
+    else:
+        # A checkpoint, or a pruned copy of a message that is in the log already.
+        log.skipped[COMPACTIONS] += 1
