@@ -1,0 +1,150 @@
+"""The settings in force: `config.json` in the home over the host's configuration, read again as it changes."""
+
+import contextlib
+import json
+import logging
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from stepwell.errors import SettingsError
+from stepwell.home import private_file, write_atomically
+from stepwell.settings import KEYS, Settings, unknown_key, validate
+
+log = logging.getLogger(__name__)
+
+
+class Config:
+    """`host` values yield to saved ones; `fixed` ones (arguments and flags) beat them. Keys are camelCase."""
+
+    def __init__(
+        self, home: Path, host: Mapping[str, Any] | None = None, fixed: Mapping[str, Any] | None = None
+    ) -> None:
+        self.path = home / "config.json"
+        self._audit = home / "audit.jsonl"
+        self._host, self._fixed = dict(host or {}), dict(fixed or {})
+        self._lock = threading.RLock()
+        self._stamp: object = "unread"
+        self._saved: dict[str, Any] = {}
+        self._fault = ""
+        self._settings = self._resolve({})
+
+    def current(self) -> Settings:
+        """One stat call when nothing changed, so it is asked at every step."""
+        with self._lock:
+            try:
+                stat = self.path.stat()
+                stamp: object = (stat.st_mtime_ns, stat.st_size, stat.st_ino)
+            except OSError:
+                stamp = None
+            if stamp != self._stamp:
+                self._reload(first=self._stamp == "unread")
+                self._stamp = stamp
+            return self._settings
+
+    @property
+    def saved(self) -> dict[str, Any]:
+        self.current()
+        return dict(self._saved)
+
+    @property
+    def fault(self) -> str:
+        """Why the file is not in force, or nothing."""
+        self.current()
+        return self._fault
+
+    def sources(self) -> dict[str, str]:
+        """Where each value comes from: argument, saved, host or default."""
+        layers = (("argument", self._fixed), ("saved", self.saved), ("host", self._host))
+        return {key: next((name for name, layer in layers if key in layer), "default") for key in KEYS}
+
+    def set(self, values: Mapping[str, Any], by: str) -> Settings:
+        """Save all of the values or none. `by` names the source in the audit log."""
+        return self._change(values, (), by)
+
+    def reset(self, keys: Iterable[str], by: str) -> Settings:
+        return self._change({}, tuple(keys), by)
+
+    def _change(self, values: Mapping[str, Any], drop: tuple[str, ...], by: str) -> Settings:
+        try:
+            with self._lock, self._writing():
+                # The file's own values are the base even when refused, so that setting a bad one repairs it.
+                before = self._read()
+                if unknown := {key: unknown_key(key) for key in drop if key not in (*KEYS, *before)}:
+                    raise SettingsError(unknown)
+                saved = self._tidy({k: v for k, v in {**before, **values}.items() if k not in drop})
+                write_atomically(self.path, json.dumps(saved, indent=2, ensure_ascii=False) + "\n")
+                self._append_audit(saved, by)
+        except OSError as error:
+            raise SettingsError({"": f"{self.path} cannot be written: {error}"}) from error
+        return self.current()
+
+    def _resolve(self, saved: Mapping[str, Any]) -> Settings:
+        return validate({**self._host, **saved, **self._fixed})
+
+    def _tidy(self, saved: Mapping[str, Any]) -> dict[str, Any]:
+        """Checked, and in plain form: 35% is stored as 0.35."""
+        self._resolve(saved)
+        plain = validate({**self._host, **saved}).model_dump(mode="json", by_alias=True, exclude_unset=True)
+        return {key: plain[key] for key in saved}
+
+    def _read(self) -> dict[str, Any]:
+        try:
+            content = self.path.read_bytes()
+            saved = json.loads(content) if content.strip() else {}
+        except FileNotFoundError:
+            return {}
+        except (OSError, ValueError) as error:
+            raise SettingsError({"": f"{self.path} cannot be read ({error}); fix or delete it"}) from error
+        if not isinstance(saved, dict):
+            raise SettingsError({"": f"{self.path} does not hold a JSON object; fix or delete it"})
+        return saved
+
+    def _reload(self, first: bool) -> None:
+        try:
+            saved = self._tidy(self._read())
+        except SettingsError as error:
+            where = "" if "" in error.problems else f"{self.path}: "
+            self._fault = f"{where}{error}. The last good settings stay in force."
+            log.warning("%s", self._fault)
+            if first:
+                with contextlib.suppress(SettingsError):
+                    self._take(self._last_applied())
+            return
+        self._fault = ""
+        self._take(saved)
+        if saved != self._last_applied():
+            with contextlib.suppress(OSError), self._writing():
+                self._append_audit(saved, "file")
+
+    def _take(self, saved: dict[str, Any]) -> None:
+        self._settings, self._saved = self._resolve(saved), saved
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with FileLock(self.path.with_suffix(".lock"), timeout=5, mode=0o600):
+            yield
+
+    def _last_applied(self) -> dict[str, Any]:
+        """The audit log doubles as the memory of the last good settings, across restarts."""
+        with contextlib.suppress(OSError):
+            for line in reversed(self._audit.read_bytes().splitlines()):
+                with contextlib.suppress(ValueError, KeyError, TypeError):
+                    return dict(json.loads(line)["saved"])
+        return {}
+
+    def _append_audit(self, saved: dict[str, Any], by: str) -> None:
+        before = self._last_applied()
+        if saved == before:  # Every process notices an edit; the first one records it.
+            return
+        now = self._resolve(saved).model_dump(mode="json", by_alias=True)
+        changed = {key: now[key] for key in KEYS if before.get(key, ...) != saved.get(key, ...)}
+        at = datetime.now(UTC).isoformat(timespec="seconds")
+        line = {"event": "applied", "at": at, **changed, "by": by, "saved": saved}
+        with private_file(self._audit).open("ab") as file:
+            file.write(json.dumps(line, separators=(",", ":")).encode() + b"\n")

@@ -1,0 +1,224 @@
+"""The one schema of settings. Validation, the form, `stepwell config` and the reference page come from it."""
+
+import difflib
+import re
+import zoneinfo
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
+
+from stepwell.errors import SettingsError
+
+_SHORTHAND = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([%％km])\s*", re.IGNORECASE)
+
+
+def _number(value: object) -> object:
+    """Understands 35%, 200k and 1.5m."""
+    if isinstance(value, bool):
+        raise ValueError("not a number")
+    if isinstance(value, str) and (match := _SHORTHAND.fullmatch(value)):
+        return round(float(match[1]) * {"k": 1e3, "m": 1e6}.get(match[2].lower(), 0.01), 9)
+    return value
+
+
+def _zone(name: str) -> str:
+    if name and name not in zoneinfo.available_timezones():
+        raise ValueError("unknown time zone")
+    return name
+
+
+Ratio = Annotated[float, BeforeValidator(_number)]
+Count = Annotated[int, BeforeValidator(_number)]
+
+
+def _key(default: object, group: str, about: str, unit: str = "", allowed: str = "", **limits: Any) -> Any:
+    """`unit` is what a ratio is a share of ("window" or "budget"), or "tokens"."""
+    if not allowed and "ge" in limits:
+        low, high = limits["ge"], limits.get("le")
+        allowed = f"a whole number from {low}" if high is None else f"{low} to {high}"
+    extra: dict[str, Any] = {"group": group, "unit": unit, "allowed": allowed}
+    return Field(default, description=about, json_schema_extra=extra, **limits)
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class ModelPolicy(_Model):
+    """Overrides for one model. An empty provider matches any."""
+
+    provider: str = ""
+    model: str = Field(min_length=1)
+    window: Count | None = Field(None, ge=1000, validation_alias=AliasChoices("window", "contextWindow"))
+    threshold_ratio: Ratio | None = Field(None, ge=0.17, le=0.9)
+    retain_ratio: Ratio | None = Field(None, ge=0.01, le=0.89)
+    trigger_ratio: Ratio | None = Field(None, ge=0.02, le=0.95)
+    target_ratio: Ratio | None = Field(None, ge=0.01, le=0.9)
+    trigger_tokens: Count | None = Field(None, ge=1000)
+    target_tokens: Count | None = Field(None, ge=500)
+    threshold_tokens: Count | None = Field(None, ge=1000)
+
+    def lines(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"provider", "model", "window"}, exclude_none=True)
+
+
+class Settings(_Model):
+    mode: Literal["tower", "basic"] = _key(
+        "tower", "common", "`basic` leaves compaction to DSH's own engine.", allowed="tower or basic"
+    )
+    auto: bool = _key(
+        True, "common", "Off: nothing is distilled or committed unless you ask.", allowed="true or false"
+    )
+    trigger_ratio: Ratio = _key(
+        0.45, "common", "The trigger: a commit happens past this line.", "budget", ge=0.02, le=0.95
+    )
+    trigger_tokens: Count | None = _key(
+        None, "common", "The trigger in tokens of history. The lower line applies.", "tokens", ge=1000
+    )
+    target_ratio: Ratio = _key(
+        0.15, "common", "The target: a commit goes down to this line.", "budget", ge=0.01, le=0.9
+    )
+    target_tokens: Count | None = _key(
+        None, "lines", "The target in tokens of history. The lower line applies.", "tokens", ge=500
+    )
+    threshold_ratio: Ratio = _key(
+        0.8, "lines", "The ceiling; in `basic` mode, DSH's trigger.", "window", ge=0.17, le=0.9
+    )
+    threshold_tokens: Count | None = _key(
+        None, "lines", "The ceiling in tokens of the whole request. The lower line applies.", "tokens", ge=1000
+    )
+    retain_ratio: Ratio = _key(
+        0.16, "lines", "Recent history kept at the ceiling; in `basic` mode, always.", "window", ge=0.01, le=0.89
+    )
+    retain_recent_groups: Count = _key(10, "lines", "The protected zone: recent steps kept as they are.", ge=0)
+    distill_min_run_ratio: Ratio = _key(
+        0.05, "lines", "The unit: how much history makes one block.", "budget", ge=0.005, le=0.5
+    )
+    merge_min_blocks: Count = _key(2, "lines", "The fewest checkpoints in a merge.", ge=2, le=50)
+    model_policies: tuple[ModelPolicy, ...] = _key(
+        (),
+        "lines",
+        "Overrides of the lines and the window for a provider and model.",
+        allowed='a JSON list such as [{"provider": "deepseek-official", "model": "deepseek-flash", '
+        '"window": 128000, "triggerRatio": 0.3}]',
+    )
+    observer_provider: str = _key("", "observer", "The provider that distills; empty follows the conversation.")
+    observer_model: str = _key("", "observer", "The model that distills; empty follows the conversation.")
+    observer_concurrency: Count = _key(
+        10, "observer", "Summary calls at once, over all conversations.", ge=1, le=100
+    )
+    observer_timeout_ms: Count = _key(120_000, "observer", "The time allowed for one summary call.", ge=1)
+    observer_max_tokens: Count = _key(
+        200_000, "observer", "The most input for one summary call; 0 is the model's own limit.", "tokens", ge=0
+    )
+    summary_max_tokens: Count = _key(
+        200_000, "observer", "The most output for one summary call; 0 is the model's own limit.", "tokens", ge=0
+    )
+    summary_prompt_mode: Literal["auto", "zh", "host", "custom"] = _key(
+        "auto",
+        "observer",
+        "`auto` answers in the conversation's language, `zh` in Chinese; `host` is DSH's own instruction.",
+        allowed="auto, zh, host or custom",
+    )
+    summary_prompt: str = _key("", "observer", "The instruction used in `custom` mode.", max_length=20_000)
+    inline_max_ratio: Ratio = _key(
+        0.02, "recall", "One page of `decompress`; at least 1,000 tokens.", "window", ge=0.001, le=0.5
+    )
+    hard_max_tokens: Count = _key(40_000, "recall", "One page of `decompress` with `inline`.", "tokens", ge=1000)
+    sweep: bool = _key(True, "sweep", "Compact idle conversations once a day.", allowed="true or false")
+    time: str = _key(
+        "08:30",
+        "sweep",
+        "When the sweep runs.",
+        allowed="a time of day such as 08:30",
+        pattern=r"^([01]?[0-9]|2[0-3]):[0-5][0-9]$",
+    )
+    time_zone: Annotated[str, AfterValidator(_zone)] = _key(
+        "", "sweep", "The zone of `time`; empty is local.", allowed="empty, or a zone such as Asia/Shanghai"
+    )
+    catch_up: bool = _key(True, "sweep", "Run a missed sweep after a start.", allowed="true or false")
+    settle_seconds: Count = _key(20, "sweep", "How long after a start a missed sweep runs.", ge=0, le=86_400)
+    target: Literal["all", "roots"] = _key(
+        "all", "sweep", "`roots` sweeps only top-level conversations.", allowed="all or roots"
+    )
+    retries: Count = _key(2, "sweep", "How often a scheduled sweep retries busy conversations.", ge=0, le=100)
+    retry_minutes: Ratio = _key(10, "sweep", "The pause before a retry.", ge=0, le=1440)
+    timeout_minutes: Ratio = _key(30, "sweep", "The time allowed for one conversation.", ge=0.001, le=1440)
+    gap_ms: Count = _key(250, "sweep", "The pause between two conversations.", ge=0, le=3_600_000)
+    sweep_max_age_days: Ratio = _key(7, "sweep", "Conversations idle for longer are left alone.", ge=0, le=36_500)
+    sweep_max_tokens: Count = _key(2_000_000, "sweep", "The summary input allowed in one sweep.", "tokens", ge=0)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        problems = self._clashes()
+        for policy in self.model_policies:
+            for problem in self.model_copy(update=policy.lines())._clashes().values():
+                if problem not in problems.values():
+                    problems["modelPolicies"] = f"modelPolicies, for {policy.model}: {problem}"
+        if self.summary_prompt_mode == "custom" and not self.summary_prompt.strip():
+            problems["summaryPrompt"] = "summaryPromptMode=custom is refused: summaryPrompt is empty"
+        if problems:
+            raise SettingsError(problems)
+        return self
+
+    def _clashes(self) -> dict[str, str]:
+        values = self.model_dump(by_alias=True)
+        pairs = [
+            ("targetRatio", "triggerRatio"),
+            ("retainRatio", "thresholdRatio"),
+            ("targetTokens", "triggerTokens"),
+        ]
+        return {
+            low: f"{low}={values[low]} is refused: it must be below {high} ({values[high]})"
+            for low, high in pairs
+            if values[low] and values[high] and values[low] >= values[high]
+        }
+
+    def for_model(self, provider: str, model: str) -> tuple["Settings", int | None]:
+        """The settings with this model's policy applied, and the window that the policy sets."""
+        fitting = [p for p in self.model_policies if p.model == model and p.provider in ("", provider)]
+        if not fitting:
+            return self, None
+        policy = max(fitting, key=lambda p: bool(p.provider))
+        return self.model_copy(update=policy.lines()), policy.window
+
+
+_FIELDS = {to_camel(name): field for name, field in Settings.model_fields.items()}
+KEYS = tuple(_FIELDS)
+
+
+def validate(values: Mapping[str, object]) -> Settings:
+    """Settings from camelCase values; a SettingsError lists each key that is wrong."""
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        problems = {}
+        for found in error.errors():
+            key, *inner = map(str, found["loc"])
+            if key not in _FIELDS:
+                problems[key] = unknown_key(key)
+                continue
+            extra = _FIELDS[key].json_schema_extra
+            allowed = extra.get("allowed") if isinstance(extra, dict) else ""
+            why = f"allowed: {allowed}" if allowed else found["msg"]
+            if inner:
+                why = f"at {'.'.join(inner)}: {found['msg']}; {why}"
+            problems[key] = f"{key}={str(values[key])[:200]} is refused ({why})"
+        raise SettingsError(problems) from None
+
+
+def unknown_key(key: str) -> str:
+    by_lower = {known.lower(): known for known in KEYS}
+    close = difflib.get_close_matches(key.lower().replace("_", ""), by_lower, n=1)
+    return f"{key} is not a setting" + (f"; did you mean {by_lower[close[0]]}?" if close else "")
