@@ -35,4 +35,4 @@ def note(text: str) -> Raw:
 
 
 def clip(raw: Raw, keep: int, ref: int) -> Raw:
-    return content.clip_field(raw, "content", keep, ref)
+    return content.clip_message(raw, keep, ref)

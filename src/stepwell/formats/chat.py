@@ -6,12 +6,13 @@ from stepwell.formats.content import Content
 from stepwell.formats.fields import Raw, as_text, mapping, mappings, require_object, require_role, string
 from stepwell.tower.message import Call, Message, Origin
 
-_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+_RESULT_ROLES = ("tool", "function")
+_ROLES = ("system", "developer", "user", "assistant", *_RESULT_ROLES)
 
 
 def read(raw: Raw) -> Message:
     role = require_role(raw, _ROLES)
-    if role in ("tool", "function"):
+    if role in _RESULT_ROLES:
         # The older function calling has no ids, and pairs by name.
         call_id = string(raw.get("tool_call_id" if role == "tool" else "name"))
         return Content.of_result(call_id, raw.get("content")).message(Origin.TOOL)
@@ -58,4 +59,6 @@ def note(text: str) -> Raw:
 
 
 def clip(raw: Raw, keep: int, ref: int) -> Raw:
-    return content.clip_field(raw, "content", keep, ref)
+    if raw.get("role") in _RESULT_ROLES:
+        return content.clip_result(raw, "content", keep, ref)
+    return content.clip_message(raw, keep, ref)

@@ -133,20 +133,24 @@ def price(part: Raw) -> int:
     return max(total, 0)
 
 
-def clip_field(raw: Raw, key: str, keep: int, ref: int, text_type: str = "text") -> Raw:
-    """A copy with the content under `key` clipped."""
+def clip_message(raw: Raw, keep: int, ref: int, text_type: str = "text") -> Raw:
+    if raw.get("content") is None:
+        return dict(raw)
+    return {**raw, "content": clip_parts(raw["content"], keep, ref, text_type)}
+
+
+def clip_result(raw: Raw, key: str, keep: int, ref: int, text_type: str = "text") -> Raw:
+    """A copy with the tool's output under `key` clipped."""
     if raw.get(key) is None:
         return dict(raw)
-    return {**raw, key: clip_parts(_output(raw[key]), keep, ref, text_type)}
+    return {**raw, key: _clip_plain(_output(raw[key]), keep, ref, text_type)}
 
 
 def clip_parts(content: object, keep: int, ref: int, text_type: str = "text") -> Any:
     if isinstance(content, str):
         return clip(content, keep, ref)
     return [
-        {**part, "content": _clip_plain(_output(part["content"]), keep, ref, text_type)}
-        if kind(part) in _RESULT and part.get("content") is not None
-        else part
+        clip_result(part, "content", keep, ref, text_type) if kind(part) in _RESULT else part
         for part in _clip_plain(content, keep, ref, text_type)
     ]
 

@@ -122,11 +122,11 @@ def note(text: str) -> Raw:
 def clip(raw: Raw, keep: int, ref: int) -> Raw:
     if kind(raw) in _MESSAGES:
         text_type = "output_text" if raw.get("role") == "assistant" else "input_text"
-        return content.clip_field(raw, "content", keep, ref, text_type)
+        return content.clip_message(raw, keep, ref, text_type)
     if not _answered(raw) or kind(raw) == "computer_call_output":
         return dict(raw)
     if runs := _shell_runs(raw):
         printed = _printed(runs)
         run = {**runs[-1], "stdout": clip_text(printed, keep, ref), "stderr": ""}
         return {**raw, "output": [run] if len(printed) > keep else runs}
-    return content.clip_field(raw, "output", keep, ref, "input_text")
+    return content.clip_result(raw, "output", keep, ref, "input_text")

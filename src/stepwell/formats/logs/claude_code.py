@@ -14,7 +14,8 @@ def recognises(records: list[Raw]) -> bool:
 
 def read(records: list[Raw]) -> Log:
     log = Log("claude-code")
-    for record in _whole_responses(_live(_main_thread(records, log), log)):
+    thread = _live(_main_thread(records, log), log)
+    for record in _whole_responses(_results_after_calls(thread)):
         with log.skipping_malformed():
             _add(log, record)
     return log
@@ -32,13 +33,17 @@ def _response_id(record: Raw) -> str:
     return string(mapping(record.get("message")).get("id")) if kind(record) == "assistant" else ""
 
 
-def _is_result(record: Raw) -> bool:
-    return any(kind(block) == "tool_result" for block in _blocks(record))
+def _called(record: Raw) -> list[str]:
+    return [string(block.get("id")) for block in _blocks(record) if kind(block) == "tool_use"]
+
+
+def _answered(record: Raw) -> list[str]:
+    return [string(block.get("tool_use_id")) for block in _blocks(record) if kind(block) == "tool_result"]
 
 
 def _is_prompt(record: Raw) -> bool:
     written = record.get("isMeta") or record.get("isCompactSummary")
-    return kind(record) == "user" and not written and not _is_result(record)
+    return kind(record) == "user" and not written and not _answered(record)
 
 
 def _main_thread(records: list[Raw], log: Log) -> list[Raw]:
@@ -72,12 +77,11 @@ def _live(records: list[Raw], log: Log) -> list[Raw]:
     branch = live_branch(links, leaf)
     # Parallel calls fork the tree too, so what belongs to a live response is live wherever it hangs.
     responses = {_response_id(records[index]) for index in branch} - {""}
-    calls: set[str] = set()
+    branch.update(index for index, record in enumerate(records) if _response_id(record) in responses)
+    calls = {call for index in branch for call in _called(records[index])}
     kept = []
     for index, record in enumerate(records):
-        answers = any(string(block.get("tool_use_id")) in calls for block in _blocks(record))
-        if index in branch or index > leaf or _response_id(record) in responses or answers:
-            calls.update(filter(None, (string(block.get("id")) for block in _blocks(record))))
+        if index in branch or index > leaf or calls.intersection(_answered(record)):
             kept.append(record)
         else:
             log.skipped[ABANDONED if _is_turn(record) else OTHER_RECORDS] += 1
@@ -89,6 +93,19 @@ def _parent(record: Raw, before: Raw) -> str | None:
     same_tree = before.get("parentUuid") and before.get("sessionId") == record.get("sessionId")
     first_prompt_again = not parent and same_tree and _is_prompt(record)
     return None if first_prompt_again else parent
+
+
+def _results_after_calls(records: list[Raw]) -> list[Raw]:
+    """A quick tool's result is sometimes written before the line with its call."""
+    made: dict[str, int] = {}
+    for index, record in enumerate(records):
+        for call in _called(record):
+            made.setdefault(call, index)
+
+    def place(index: int) -> float:
+        return max([index, *(made[call] + 0.5 for call in _answered(records[index]) if call in made)])
+
+    return [records[index] for index in sorted(range(len(records)), key=place)]
 
 
 def _whole_responses(records: list[Raw]) -> list[Raw]:
@@ -106,7 +123,7 @@ def _whole_responses(records: list[Raw]) -> list[Raw]:
             record = {**record, "message": {**record["message"], "content": blocks}}
         elif _is_prompt(record):
             response_id = ""
-        answered = answered or _is_result(record)
+        answered = answered or bool(_answered(record))
         kept.append(record)
     return kept
 
