@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from stepwell._version import VERSION
+from stepwell.cli import dsh
 from stepwell.errors import StepwellError
 
 app = typer.Typer(
@@ -16,6 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+app.add_typer(dsh.app, name="dsh")
 
 
 def _show_version(asked: bool) -> None:

@@ -1,5 +1,6 @@
 """The package that DSH loads: the bridge's files, and a note of how to start the sidecar."""
 
+import contextlib
 import io
 import json
 import sys
@@ -8,7 +9,8 @@ import time
 from pathlib import Path
 
 from stepwell._version import VERSION
-from stepwell.hosts.dsh.setup.files import SetupError, read_object, remove, write_text, writing
+from stepwell.hosts.dsh.setup import history
+from stepwell.hosts.dsh.setup.files import SetupError, read_object, remove, writing
 from stepwell.hosts.dsh.setup.profile import PACKAGE
 
 LAUNCH = "launch.json"
@@ -22,14 +24,22 @@ def bridge_files() -> dict[str, bytes]:
     return {path.relative_to(_BRIDGE).as_posix(): path.read_bytes() for path in paths}
 
 
-def contents(home: Path) -> dict[str, bytes]:
+def contents(home: Path, earlier: Path | None = None) -> dict[str, bytes]:
+    """Every file by its name. `earlier` is the folder of a bundle that this one may replace."""
     launch = {
         "python": _lasting_python(),
         "home": str(home.absolute()),
         "version": VERSION,
-        "installedAt": _first_install(home),
+        "installedAt": _first_install(home, earlier),
     }
     return {**bridge_files(), LAUNCH: json.dumps(launch, indent=2).encode() + b"\n"}
+
+
+def recorded_home(folder: Path) -> Path | None:
+    try:
+        return Path(read_object(folder / LAUNCH)["home"])
+    except (SetupError, KeyError, TypeError):
+        return None
 
 
 def holds(folder: Path, files: dict[str, bytes]) -> bool:
@@ -83,13 +93,12 @@ def _is_cache(folder: Path) -> bool:
     return "pipx" in names and not names.isdisjoint((".cache", "Cache", "Caches"))
 
 
-def _first_install(home: Path) -> int:
-    """Kept in our home, so that every profile and tarball agrees, and a reinstall changes nothing."""
-    path = home / "dsh" / "installed.json"
-    first = read_object(path).get("at") if path.exists() else None
-    if not isinstance(first, int):
-        first = int(time.time())
-        with writing(home):
-            home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        write_text(path, json.dumps({"at": first}))
-    return first
+def _first_install(home: Path, earlier: Path | None) -> int:
+    first = history.read(home).get("installedAt")
+    with contextlib.suppress(SetupError):
+        first = read_object(earlier / LAUNCH).get("installedAt") if earlier else first
+    if not isinstance(first, int | float):
+        first = time.time()
+    if "installedAt" not in history.read(home):
+        history.note(home, installedAt=int(first))
+    return int(first)

@@ -3,7 +3,7 @@
 import contextlib
 from pathlib import Path
 
-from stepwell.hosts.dsh.setup import bundle, manifest
+from stepwell.hosts.dsh.setup import bundle, manifest, replaced
 from stepwell.hosts.dsh.setup.files import SetupError, read_text, remove, write_text
 from stepwell.hosts.dsh.setup.profile import BUNDLES, PACKAGE, Profile
 from stepwell.hosts.dsh.setup.receipt import Receipt
@@ -14,7 +14,7 @@ SOURCE = f".{PACKAGE}"
 
 def install(profile: Profile, home: Path) -> None:
     _refuse_desktop(profile)
-    files = bundle.contents(home)
+    files = bundle.contents(home, profile.bundle)
     if not profile.manifest.exists():
         profile.create()
     found = profile.read()
@@ -43,22 +43,24 @@ def is_present(profile: Profile) -> bool:
 
 
 def uninstall(profile: Profile) -> list[str]:
-    """Returns the plugins that were switched on again."""
+    """Returns a line for each replaced plugin that we had switched off."""
     _refuse_desktop(profile)
-    receipt = Receipt.of(profile)
-    if profile.manifest.exists() and not receipt.restore(profile.manifest):
-        profile.read()
-        text = manifest.drop(read_text(profile.manifest), BUNDLES, PACKAGE)
-        write_text(profile.manifest, manifest.drop(text, ["dependencies"], PACKAGE))
+    receipt, lines = Receipt.of(profile), []
+    if profile.manifest.exists():
+        profile.read()  # A manifest that we cannot edit must stop us before anything is removed.
+        if not receipt.restore(profile.manifest):
+            text = manifest.drop(read_text(profile.manifest), BUNDLES, PACKAGE)
+            write_text(profile.manifest, manifest.drop(text, ["dependencies"], PACKAGE))
+        lines = replaced.switch_on(profile, receipt)
     for path in (profile.bundle, profile.folder / SOURCE, Receipt.path_in(profile)):
         remove(path)
     with contextlib.suppress(OSError):  # It stays if other packages are in it.
         profile.bundle.parent.rmdir()
-    return []
+    return lines
 
 
 def _refuse_desktop(profile: Profile) -> None:
-    if profile.name.lower() == "desktop":
+    if profile.is_desktop:
         raise SetupError(
             "DSH Desktop manages its own profile. Add or remove Stepwell on its Plugins page; "
             "`stepwell dsh pack` makes the file to add."

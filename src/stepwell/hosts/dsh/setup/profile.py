@@ -28,6 +28,10 @@ class Profile:
             raise SetupError(f"{self.name!r} is not a profile's name. Give one such as web or sdk.")
 
     @property
+    def is_desktop(self) -> bool:
+        return self.name.lower() == "desktop"
+
+    @property
     def folder(self) -> Path:
         return self.dsh_home / "profiles" / self.name
 

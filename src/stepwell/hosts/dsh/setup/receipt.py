@@ -16,8 +16,10 @@ class Receipt:
     """The manifest before our first edit, for as long as all edits since were ours."""
     written: str | None = None
     """A digest of the manifest as we left it."""
-    disabled: list[str] = field(default_factory=list)
-    """The replaced plugins that we switched off."""
+    bundles: dict[str, int] = field(default_factory=dict)
+    """The bundles that we switched off, each with its place in the list."""
+    rows: dict[str, str] = field(default_factory=dict)
+    """The rows that we switched off, each with the text that we added to the patch file."""
 
     @staticmethod
     def path_in(profile: Profile) -> Path:
@@ -27,7 +29,9 @@ class Receipt:
     def of(cls, profile: Profile) -> "Receipt":
         path = cls.path_in(profile)
         found = read_object(path) if path.exists() else {}
-        return cls(path, found.get("original"), found.get("written"), found.get("disabled", []))
+        return cls(
+            path, found.get("original"), found.get("written"), found.get("bundles", {}), found.get("rows", {})
+        )
 
     def edit(self, manifest: Path, text: str) -> None:
         before = read_text(manifest)
@@ -47,7 +51,12 @@ class Receipt:
         return True
 
     def save(self) -> None:
-        kept = {"original": self.original, "written": self.written, "disabled": self.disabled}
+        kept = {
+            "original": self.original,
+            "written": self.written,
+            "bundles": self.bundles,
+            "rows": self.rows,
+        }
         write_text(self.path, json.dumps(kept, indent=2) + "\n")
 
 
