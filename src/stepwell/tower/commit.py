@@ -1,0 +1,83 @@
+"""Swapping ready blocks into the view."""
+
+from collections.abc import Sequence
+
+from stepwell.tower import tokens
+from stepwell.tower.checkpoint import frame_cost, write
+from stepwell.tower.funding import fund
+from stepwell.tower.ledger import Block, Tower, cover
+from stepwell.tower.lines import Lines
+from stepwell.tower.message import Entry
+from stepwell.tower.view import Checkpoint, View, checkpoints_of, entries_of, size, swap_in
+
+_RECENT_CHARS = 20_000
+
+
+def choose(tower: Tower, lines: Lines, stop: int) -> list[Block]:
+    """The ready blocks, before the index `stop`, that bring the view down to the target: oldest first."""
+    verbatim = size(tower.view) - size(checkpoints_of(tower.view))
+    wanted = size(checkpoints_of(tower.view))
+    chosen = []
+    for span in cover(tower, stop):
+        if span.block is None or span.is_checkpoint:
+            continue
+        if span.verbatim and verbatim + min(wanted, lines.allowance) <= lines.target:
+            continue
+        chosen.append(span.block)
+        verbatim -= span.verbatim
+        wanted += frame_cost(span.block, lines) + span.block.facts.tokens - (size(span.items) - span.verbatim)
+    return chosen
+
+
+def commit(tower: Tower, lines: Lines, chosen: Sequence[Block]) -> View:
+    """The view with these blocks swapped in.
+
+    Checkpoints that stay keep their text while the allowance has room for the new ones. When it has not,
+    all are funded together, and an old one is issued again, shorter: the commit has cost the cache anyway.
+    """
+    bare = [Checkpoint(block.id, block.first, block.last, "", 0) for block in chosen]
+    view = swap_in(tower.view, bare)
+    shown = checkpoints_of(view)
+    # A digest that was redone since it was committed brings its summary now.
+    kept = {old.block: old for old in shown if old.text and _is_current(old, tower.blocks[old.block])}
+    blocks = [tower.blocks[checkpoint.block] for checkpoint in shown]
+    fresh = [block for block in blocks if block.id not in kept]
+    if not fresh:
+        return tower.view
+
+    entries = list(entries_of(view))
+    spoken = max((quote.ref for block in fresh for quote in block.facts.quotes), default=0)
+    later = any(quote.ref > spoken for block in blocks for quote in block.facts.quotes)
+    followed = any(entry.message.said for entry in entries if entry.ref > spoken)
+    recent = _recent_text(entries)
+    sheets, short = fund(fresh, lines.allowance - size(kept.values()), lines, not (later or followed), recent)
+    if short and kept:
+        sheets, _ = fund(blocks, lines.allowance, lines, not followed, recent)
+
+    swaps = []
+    for sheet in sheets:
+        text, block = write(sheet, lines, tower.secret), sheet.block
+        new = Checkpoint(block.id, block.first, block.last, text, checkpoint_cost(text, lines.wrapper))
+        old = kept.get(block.id)
+        if old is None or new.tokens < old.tokens - max(30, old.tokens / 10):
+            swaps.append(new)
+    return swap_in(view, swaps)
+
+
+def checkpoint_cost(text: str, wrapper: int) -> int:
+    return tokens.estimate(text) + tokens.MESSAGE + wrapper
+
+
+def _is_current(checkpoint: Checkpoint, block: Block) -> bool:
+    return block.summary.encode(errors="replace").decode() in checkpoint.text
+
+
+def _recent_text(entries: Sequence[Entry]) -> str:
+    parts: list[str] = []
+    left = _RECENT_CHARS
+    for entry in reversed(entries):
+        if entry.keep is None:
+            parts.append("\n".join(entry.message.parts())[:left])
+            if not (left := left - len(parts[-1])):
+                break
+    return "\n".join(parts)

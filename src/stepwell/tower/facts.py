@@ -1,0 +1,161 @@
+"""What code, not the model, takes from the originals and carries up through merges."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Literal
+
+from stepwell.tower import tokens
+
+BRIEF = 80
+"""Up to this many tokens a quote is whole or absent. Longer ones are clipped to it before any is dropped."""
+MOST_TERM_TOKENS = 2500
+_MOST_RANGES = 4
+_DIGITS = re.compile(r"\d+")
+
+
+@dataclass(frozen=True, slots=True)
+class Quote:
+    ref: int
+    text: str
+    question: str = ""
+    """The model's question, where the text means nothing without it."""
+    standing: bool = False
+
+    def cost(self, most: float = float("inf")) -> float:
+        framing = 4 + (tokens.estimate(self.question) + 8 if self.question else 0)
+        return framing + min(tokens.estimate(self.text), most)
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    path: str
+    kind: Literal["changed", "deleted", "moved"] = "changed"
+    source: str = ""
+    """Where a moved file or folder was."""
+
+    def __str__(self) -> str:
+        return (
+            self.path + {"changed": "", "deleted": " (deleted)", "moved": f" (was {self.source})"}[self.kind]
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Agenda:
+    ref: int
+    kind: Literal["todo", "plan"]
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Facts:
+    quotes: tuple[Quote, ...] = ()
+    dropped: tuple[tuple[int, int], ...] = ()
+    """Ranges of refs that hold user messages for which there was no room."""
+    changes: tuple[Change, ...] = ()
+    agendas: tuple[Agenda, ...] = ()
+    terms: tuple[str, ...] = ()
+    """Newest first."""
+    tokens: int = 0
+    """What it would take to show all of it."""
+
+
+def shorten(text: str, most: float) -> str:
+    """Head and tail, within about that many tokens."""
+    if tokens.estimate(text) <= most:
+        return text
+    keep = tokens.chars_within(text, most - 2)
+    while True:
+        tail = keep // 4
+        short = f"{text[: keep - tail]} […] {text[len(text) - tail :]}"
+        if not keep or tokens.estimate(short) <= most + 2:  # The ends can be in a dearer script.
+            return short
+        keep = keep * 4 // 5
+
+
+def term_cost(term: str) -> float:
+    return (len(term) + 2) * tokens.LATIN if term.isascii() else tokens.estimate(term) + 1
+
+
+def by_priority(quotes: Sequence[Quote], latest: bool = True) -> list[Quote]:
+    """Quotes in time order, ranked: the latest, the opening task, standing ones, the rest shortest first.
+
+    A message that a later one repeats, numbers aside, goes last: a hundred times "go on with part 7"
+    must not crowd out one rule.
+    """
+    forms = [(_DIGITS.sub("", quote.text[:400]), quote.question) for quote in quotes]
+    left = Counter(forms)
+    ranked = []
+    for place, (quote, form) in enumerate(zip(quotes, forms, strict=True)):
+        left[form] -= 1
+        if latest and place == len(quotes) - 1:
+            rank = 0
+        elif place == 0:
+            rank = 1
+        else:
+            rank = 2 if quote.standing else 4 if left[form] else 3
+        ranked.append((rank, quote.cost(), -place))
+    return [quotes[-key[2]] for key in sorted(ranked)]
+
+
+def as_ranges(ranges: Iterable[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
+    """A few ranges that hold all of the given ones, split at the widest gaps."""
+    ordered = sorted(set(ranges))
+    gaps = sorted(range(1, len(ordered)), key=lambda at: ordered[at - 1][1] - ordered[at][0])
+    cuts = [0, *sorted(gaps[: _MOST_RANGES - 1]), len(ordered)]
+    groups = (ordered[start:stop] for start, stop in pairwise(cuts))
+    return tuple((group[0][0], max(last for _, last in group)) for group in groups if group)
+
+
+def latest_agendas(agendas: Iterable[Agenda]) -> tuple[Agenda, ...]:
+    return tuple({agenda.kind: agenda for agenda in agendas}.values())
+
+
+def combine(parts: Sequence[Facts], allowance: float) -> Facts:
+    """The facts of adjacent spans, oldest first, cut to somewhat more than a view could ever show."""
+    said = sorted((quote for part in parts for quote in part.quotes), key=lambda quote: quote.ref)
+    quotes, dropped = _fund(said, allowance)
+    changes = _follow(change for part in parts for change in part.changes)
+    changes = changes[-max(100, int(allowance / 20)) :]
+    agendas = latest_agendas(agenda for part in parts for agenda in part.agendas)
+    agendas = tuple(replace(agenda, text=shorten(agenda.text, allowance / 3)) for agenda in agendas)
+    terms: list[str] = []
+    spent = 0.0
+    for term in dict.fromkeys(term for part in reversed(parts) for term in part.terms):
+        if spent >= min(allowance, MOST_TERM_TOKENS):
+            break
+        terms.append(term)
+        spent += term_cost(term)
+    spent += sum(quote.cost() for quote in quotes) + sum(term_cost(str(change)) for change in changes)
+    spent += sum(tokens.estimate(agenda.text) for agenda in agendas)
+    ranges = as_ranges([*(found for part in parts for found in part.dropped), *dropped])
+    return Facts(quotes, ranges, changes, agendas, tuple(terms), round(spent))
+
+
+def _fund(quotes: Sequence[Quote], allowance: float) -> tuple[tuple[Quote, ...], list[tuple[int, int]]]:
+    kept: dict[Quote, Quote] = {}
+    brief_room = long_room = allowance
+    for quote in by_priority(quotes):
+        if quote.cost(BRIEF) <= brief_room:
+            brief_room -= quote.cost(BRIEF)
+            kept[quote] = replace(quote, text=shorten(quote.text, BRIEF + min(long_room, allowance / 2)))
+            long_room = max(0, long_room - (kept[quote].cost() - quote.cost(BRIEF)))
+    dropped = [(quote.ref, quote.ref) for quote in quotes if quote not in kept]
+    return tuple(kept[quote] for quote in quotes if quote in kept), dropped
+
+
+def _follow(changes: Iterable[Change]) -> tuple[Change, ...]:
+    """Each file once, under its present name, the most recently changed last."""
+    files: dict[str, Change] = {}
+    for change in changes:
+        gone = change.source if change.kind == "moved" else change.path if change.kind == "deleted" else ""
+        for path in [path for path in files if path == gone or path.startswith(f"{gone}/")] if gone else ():
+            earlier = files.pop(path)
+            if change.kind == "moved" and path != gone:
+                inside = change.path + path[len(gone) :]
+                files[inside] = replace(earlier, path=inside)
+        before = files.pop(change.path, change)
+        files[change.path] = before if before.kind == "moved" and change.kind == "changed" else change
+    return tuple(files.values())

@@ -1,0 +1,137 @@
+"""Blocks, the jobs that make them, and the one test of whether a block is usable."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import TypeVar
+
+from stepwell.tower.facts import Facts
+from stepwell.tower.view import Checkpoint, Item, Step, View
+
+
+class State(StrEnum):
+    READY = "ready"
+    IN_CONTEXT = "in context"
+    MERGED = "merged"
+    STALE = "stale"
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    id: int
+    tier: int
+    first: int
+    last: int
+    source: int
+    """The estimate for the originals that it covers."""
+    summary: str
+    children: tuple[int, ...] = ()
+    digest: bool = False
+    final: bool = False
+    """A digest that is not to be redone: too small for a summary, or the model keeps refusing it."""
+    facts: Facts = field(default_factory=Facts)
+
+    @property
+    def awaits_repair(self) -> bool:
+        return self.digest and not self.final
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """A block to be made. Two jobs for the same range and tier are the same job."""
+
+    tier: int
+    first: int
+    last: int
+    children: tuple[int, ...] = field(default=(), compare=False)
+    tokens: int = field(default=0, compare=False)
+    """What the model would have to read."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tower:
+    """All that the policy knows of a conversation."""
+
+    view: View = ()
+    blocks: Mapping[int, Block] = field(default_factory=dict)
+    """Those that are ready or in context."""
+    next_block: int = 1
+    pending: frozenset[Job] = frozenset()
+    secret: str = ""
+    """When set, each checkpoint carries a recall handle derived from it."""
+
+    def adding(self, block: Block) -> "Tower":
+        blocks = {**self.blocks, block.id: block}
+        return replace(self, blocks=blocks, next_block=max(self.next_block, block.id + 1))
+
+    def items(self, first: int, last: int) -> list[Item]:
+        return [item for item in self.view if first <= item.first and item.last <= last]
+
+
+_Ranged = TypeVar("_Ranged", Block, Job)
+
+Digester = Callable[[Tower, Job], Block]
+"""Makes a job's block by rule, with the tower's next id."""
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """Items of the view, with the highest block that can stand in for them, if there is one."""
+
+    items: Sequence[Item]
+    block: Block | None
+
+    @property
+    def is_checkpoint(self) -> bool:
+        only = self.items[0]
+        return isinstance(only, Checkpoint) and self.block is not None and only.block == self.block.id
+
+    @property
+    def verbatim(self) -> int:
+        return sum(item.tokens for item in self.items if isinstance(item, Step))
+
+
+def block_name(block: int) -> str:
+    return f"b{block:05d}"
+
+
+def usable(view: Sequence[Item], blocks: Iterable[_Ranged]) -> list[_Ranged]:
+    """A block is usable when it begins and ends where items of the view do."""
+    firsts, lasts = {item.first for item in view}, {item.last for item in view}
+    return [block for block in blocks if block.first in firsts and block.last in lasts]
+
+
+def cover(tower: Tower, stop: int) -> list[Span]:
+    """The view up to that index, divided among the highest usable blocks and the gaps between them."""
+    view = tower.view[:stop]
+    ranked = sorted(usable(view, tower.blocks.values()), key=lambda block: (block.last, block.tier))
+    highest = {block.first: block for block in ranked}
+    spans: list[Span] = []
+    gap: list[Item] = []
+    at = 0
+    while at < len(view):
+        block, start = highest.get(view[at].first), at
+        if block is None:
+            gap.append(view[at])
+            at += 1
+            continue
+        while at < len(view) and view[at].last <= block.last:
+            at += 1
+        if gap:
+            spans.append(Span(gap, None))
+            gap = []
+        spans.append(Span(view[start:at], block))
+    return [*spans, Span(gap, None)] if gap else spans
+
+
+def states(view: View, blocks: Mapping[int, Block]) -> dict[int, State]:
+    """The state of each of these blocks under this view."""
+    shown = {item.block for item in view if isinstance(item, Checkpoint)}
+    found = dict.fromkeys(blocks, State.STALE)
+    found.update({block.id: State.READY for block in usable(view, blocks.values())})
+    below = [child for block in shown for child in blocks[block].children]
+    while below:
+        if (child := below.pop()) in blocks:
+            found[child] = State.MERGED
+            below += blocks[child].children
+    return found | dict.fromkeys(shown, State.IN_CONTEXT)

@@ -1,0 +1,87 @@
+"""When blocks are merged, which ones, and how long a summary may be.
+
+With k checkpoints in view and always merging the run that yields the lowest tier, tier t covers about
+C(t + k - 1, k) units. Six checkpoints hold tens of thousands of units below tier 15; three would not.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from stepwell.tower import tokens
+from stepwell.tower.checkpoint import FRAME, frame_cost
+from stepwell.tower.ledger import Block, Job, Tower, cover
+from stepwell.tower.lines import Lines
+
+_SLOTS = 6
+_SUMMARY_SHARE = 0.42
+"""Of the allowance, for headers, wrappers and summaries. The rest is for the user's words and terms."""
+_MOST_SUMMARY_SHARE = 0.85
+_SUMMARY_TOKENS = (50, 3000)
+
+
+def summary_size(job: Job, lines: Lines) -> int:
+    """The length to ask for."""
+    slot = lines.allowance * _SUMMARY_SHARE / _SLOTS - FRAME - lines.wrapper
+    shortest, longest = _SUMMARY_TOKENS
+    return round(max(shortest, min(job.tokens / (2 if job.children else 8), slot, longest)))
+
+
+def largest_summary(source: float, lines: Lines) -> float:
+    """The most that counts as clearly smaller than its source, and could still stand in a view."""
+    return min(source * 0.6, max(lines.allowance * _MOST_SUMMARY_SHARE, 400))
+
+
+def merge_job(children: Sequence[Block]) -> Job:
+    read = sum(tokens.estimate(child.summary) + FRAME for child in children)
+    tier = max(child.tier for child in children) + 1
+    return Job(tier, children[0].first, children[-1].last, tuple(child.id for child in children), read)
+
+
+def next_merge(tower: Tower, lines: Lines, stop: int, squeeze: bool = False) -> Job | None:
+    """The merge that keeps the next commit of the view up to `stop` within the allowance, if it needs one.
+
+    `squeeze` is for the ceiling, where even a lone block may have to be made shorter.
+    """
+    slots = [span.block for span in cover(tower, stop)]
+    blocks = [block for block in slots if block]
+    frames = sum(frame_cost(block, lines) for block in blocks)
+    overfull = frames > lines.allowance * _MOST_SUMMARY_SHARE
+    if not overfull and (frames <= lines.allowance * _SUMMARY_SHARE or len(blocks) <= _SLOTS):
+        return None
+    fewest = 2 if squeeze and overfull else lines.merge_min
+    for tier in sorted({block.tier for block in blocks}):
+        for run in _runs(slots, tier):
+            if len(run) >= fewest:
+                return merge_job(_readable(run, lines, fewest))
+    if squeeze and overfull:
+        longest = max(blocks, key=lambda block: frame_cost(block, lines))
+        job = merge_job([longest])
+        if tokens.estimate(longest.summary) > 2 * summary_size(job, lines):
+            return job
+    return None
+
+
+def _runs(slots: Iterable[Block | None], tier: int) -> Iterable[list[Block]]:
+    run: list[Block] = []
+    for block in (*slots, None):
+        if block and block.tier <= tier:
+            run.append(block)
+        elif run:
+            yield run
+            run = []
+
+
+def _readable(run: list[Block], lines: Lines, fewest: int) -> list[Block]:
+    """As much of the run as one call can read."""
+    read = 0
+    for count, block in enumerate(run):
+        read += tokens.estimate(block.summary) + FRAME
+        if count >= fewest and read > lines.observer_input * 0.8:
+            return run[:count]
+    return run
+
+
+def repairs(digests: Iterable[Block], limit: int) -> list[Block]:
+    """The digests to redo next: newest first, and a merge only once its children are done."""
+    waiting = {block.id: block for block in digests}
+    ready = (block for block in waiting.values() if not any(child in waiting for child in block.children))
+    return sorted(ready, key=lambda block: -block.last)[:limit]

@@ -1,0 +1,46 @@
+"""Why the policy did what it did, or nothing, with the numbers."""
+
+from dataclasses import dataclass, field
+
+_TEXTS = {
+    # Decisions: whether to commit.
+    "off": "automatic compaction is off (auto=false); history is {size:,} tokens",
+    "below-trigger": "history is {size:,} tokens, below the trigger at {trigger:,}",
+    "all-protected": "history is {size:,} tokens, but the protected last {steps} steps hold {protected:,} "
+    "of them and nothing older is left to commit",
+    "nothing-ready": "history is {size:,} tokens and no block is ready ({pending} pending); "
+    "requests go on up to the ceiling at {ceiling:,}",
+    "gain-too-small": "history is {size:,} tokens, but a commit would free only {gain:,}, under the "
+    "{least:,} that is worth losing the cache for; the protected steps hold {protected:,}",
+    "committed": "committed {blocks} blocks: {size:,} → {after:,} tokens (target {target:,})",
+    "committed-protected": "committed {blocks} blocks: {size:,} → {after:,} tokens; the target of {target:,} "
+    "is out of reach, as the protected steps hold {protected:,} and checkpoints {checkpoints:,}",
+    "committed-partly": "committed {blocks} blocks: {size:,} → {after:,} tokens; the target of {target:,} "
+    "is out of reach, as {unready:,} tokens have no block yet",
+    "ceiling": "history reached {size:,} tokens, past the ceiling at {ceiling:,}: committed {blocks} blocks, "
+    "made {digests} digests and clipped {clips} entries, leaving {after:,}",
+    "overflow": "the provider refused a request with {size:,} tokens of history: committed {blocks} blocks, "
+    "made {digests} digests and clipped {clips} entries, leaving {after:,}",
+    "basic": "DSH's own engine compacts (mode=basic), at {line:,} tokens by its own count",
+    "no-room": "{error}",
+    # Observations: whether to distill.
+    "below-target": "history is {size:,} tokens, below the target at {target:,}: nothing to distill",
+    "under-a-unit": "{material:,} tokens have no block yet, less than a unit of {unit:,}",
+    "stock-enough": "blocks, ready or pending, would free {stock:,} tokens; the next commit needs {needed:,}",
+    "distilling": "distilling {spans} spans ({tokens:,} tokens); with them, blocks would free {stock:,} "
+    "of the {needed:,} that the next commit needs",
+    "merging": "merging {blocks} blocks into one of tier {tier}, to keep checkpoints within "
+    "{allowance:,} tokens",
+    "repairing": "redoing {digests} digests from their originals",
+    "summarizer-failing": "the summarizer failed {failures} times in a row ({error}); "
+    "the next try is in {seconds} s, and digests stand in at the ceiling",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Reason:
+    code: str
+    numbers: dict[str, int | str] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return _TEXTS[self.code].format(**self.numbers)
