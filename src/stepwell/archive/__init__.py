@@ -1,0 +1,1 @@
+"""SQLite: originals, the ledger and search. Nothing outside this package knows SQL."""

@@ -1,0 +1,135 @@
+"""A conversation's ledger: every block, its state, and the checkpoint that stood for it."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from stepwell.archive import codec
+from stepwell.archive.database import Database
+from stepwell.tower import tokens
+from stepwell.tower.facts import Facts
+from stepwell.tower.ledger import Block, State
+from stepwell.tower.view import Checkpoint
+
+
+@dataclass(frozen=True, slots=True)
+class Listed:
+    """A block without its texts."""
+
+    id: int
+    tier: int
+    first: int
+    last: int
+    source: int
+    tokens: int
+    """Of its checkpoint if it has had one, else of its summary."""
+    digest: bool
+    final: bool
+    children: tuple[int, ...]
+    state: State
+
+
+@dataclass(frozen=True, slots=True)
+class _Body:
+    summary: str
+    facts: Facts
+
+
+_COLUMNS = "id, tier, first, last, source, tokens, digest, final, children, state"
+
+
+def _ids(stored: str) -> tuple[int, ...]:
+    return tuple(json.loads(stored))
+
+
+class Blocks:
+    def __init__(self, database: Database, conversation: int) -> None:
+        self._database, self._id = database, conversation
+
+    def save(self, block: Block, state: State = State.READY) -> None:
+        """A block that is there already keeps its state and its checkpoint."""
+        with self._database.writing() as db:
+            db.execute(
+                f"""INSERT INTO blocks (conversation, {_COLUMNS}, body)
+                    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+                    ON CONFLICT (conversation, id) DO UPDATE SET
+                        body = excluded.body, digest = excluded.digest, final = excluded.final,
+                        tokens = CASE WHEN checkpoint IS NULL THEN excluded.tokens ELSE tokens END""",
+                (
+                    *(self._id, block.id, block.tier, block.first, block.last, block.source),
+                    *(tokens.estimate(block.summary), block.digest, block.final, json.dumps(block.children)),
+                    *(state, codec.encode(_Body(block.summary, block.facts))),
+                ),
+            )
+
+    def show(self, checkpoints: Iterable[Checkpoint]) -> None:
+        with self._database.writing() as db:
+            db.executemany(
+                "UPDATE blocks SET checkpoint = ?, tokens = ? WHERE conversation = ? AND id = ?",
+                [(codec.encode(shown.text), shown.tokens, self._id, shown.block) for shown in checkpoints],
+            )
+
+    def set_states(self, states: Mapping[int, State]) -> None:
+        with self._database.writing() as db:
+            db.executemany(
+                "UPDATE blocks SET state = ?1 WHERE conversation = ?2 AND id = ?3 AND state != ?1",
+                [(state, self._id, block) for block, state in states.items()],
+            )
+
+    def listing(self, *states: State) -> list[Listed]:
+        """In order of id; all of them unless states are given."""
+        with self._database.reading() as db:
+            rows = db.execute(
+                f"""SELECT {_COLUMNS} FROM blocks
+                    WHERE conversation = ? AND state IN (SELECT value FROM json_each(?)) ORDER BY id""",
+                (self._id, json.dumps(states or list(State))),
+            ).fetchall()
+        return [
+            Listed(id, tier, first, last, source, size, bool(digest), bool(final), _ids(below), State(state))
+            for id, tier, first, last, source, size, digest, final, below, state in rows
+        ]
+
+    def get(self, block: int) -> Block | None:
+        with self._database.reading() as db:
+            row = db.execute(
+                """SELECT tier, first, last, source, children, digest, final, body FROM blocks
+                   WHERE conversation = ? AND id = ?""",
+                (self._id, block),
+            ).fetchone()
+            if row is None:
+                return None
+            tier, first, last, source, children, digest, final, stored = row
+            body = codec.decode(stored, _Body)
+        below = _ids(children)
+        return Block(
+            block, tier, first, last, source, body.summary, below, bool(digest), bool(final), body.facts
+        )
+
+    def checkpoint(self, block: int) -> Checkpoint | None:
+        """The last one that stood for this block."""
+        with self._database.reading() as db:
+            row = db.execute(
+                "SELECT first, last, checkpoint, tokens FROM blocks WHERE conversation = ? AND id = ?",
+                (self._id, block),
+            ).fetchone()
+            if row is None or row[2] is None:
+                return None
+            return Checkpoint(block, row[0], row[1], codec.decode(row[2], str), row[3])
+
+    def holding(self, ref: int) -> int | None:
+        """The lowest block that holds this entry, unless the entry itself is in view."""
+        with self._database.reading() as db:
+            row = db.execute(
+                """SELECT id FROM blocks INDEXED BY blocks_by_range
+                   WHERE conversation = ? AND state IN (?, ?) AND ? BETWEEN first AND last
+                   ORDER BY tier LIMIT 1""",
+                (self._id, State.IN_CONTEXT, State.MERGED, ref),
+            ).fetchone()
+        return int(row[0]) if row else None
+
+    def last_id(self) -> int:
+        with self._database.reading() as db:
+            return (
+                db.execute("SELECT max(id) FROM blocks WHERE conversation = ?", (self._id,)).fetchone()[0]
+                or 0
+            )

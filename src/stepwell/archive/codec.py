@@ -1,0 +1,33 @@
+"""Values as the archive stores them: JSON in one zstd frame."""
+
+import json
+from typing import Any, TypeVar
+
+import msgspec
+import zstandard
+
+_T = TypeVar("_T")
+
+
+def to_json(value: object, sort: bool = False) -> bytes:
+    """Real tool output holds lone surrogates, which only the standard library's encoder lets through."""
+    text = json.dumps(
+        value, ensure_ascii=False, separators=(",", ":"), sort_keys=sort, default=msgspec.to_builtins
+    )
+    return text.encode("utf-8", "surrogatepass")
+
+
+def pack(content: bytes) -> bytes:
+    return zstandard.compress(content)
+
+
+def encode(value: object) -> bytes:
+    return pack(to_json(value))
+
+
+def decode(stored: bytes, kind: type[_T]) -> _T:
+    return msgspec.convert(unpack(stored), kind)
+
+
+def unpack(stored: bytes) -> Any:
+    return json.loads(zstandard.decompress(stored))

@@ -1,0 +1,57 @@
+"""The archive's format. A released migration never changes; a new format is one more item in the list."""
+
+MIGRATIONS: list[tuple[str, ...]] = [
+    (
+        """CREATE TABLE conversations (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            name TEXT NOT NULL UNIQUE,
+            host TEXT NOT NULL,
+            created REAL NOT NULL,
+            updated REAL NOT NULL,
+            state BLOB NOT NULL)""",
+        # An original is stored and indexed once, however many conversations and forks hold it.
+        """CREATE TABLE messages (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            hash BLOB NOT NULL UNIQUE,
+            body BLOB NOT NULL)""",
+        # A rewound entry has no position.
+        """CREATE TABLE entries (
+            conversation INTEGER NOT NULL REFERENCES conversations ON DELETE CASCADE,
+            ref INTEGER NOT NULL,
+            position INTEGER,
+            message INTEGER NOT NULL,
+            chain BLOB NOT NULL,
+            keep INTEGER,
+            PRIMARY KEY (conversation, ref)) WITHOUT ROWID""",
+        "CREATE INDEX entries_by_message ON entries (message, conversation, position)",
+        "CREATE INDEX entries_by_chain ON entries (chain)",
+        """CREATE TABLE blocks (
+            conversation INTEGER NOT NULL REFERENCES conversations ON DELETE CASCADE,
+            id INTEGER NOT NULL,
+            tier INTEGER NOT NULL,
+            first INTEGER NOT NULL,
+            last INTEGER NOT NULL,
+            source INTEGER NOT NULL,
+            tokens INTEGER NOT NULL,
+            digest INTEGER NOT NULL,
+            final INTEGER NOT NULL,
+            children TEXT NOT NULL,
+            state TEXT NOT NULL,
+            body BLOB NOT NULL,
+            checkpoint BLOB,
+            UNIQUE (conversation, id))""",
+        "CREATE INDEX blocks_by_range ON blocks (conversation, state, last, first, tier, id)",
+        """CREATE TABLE samples (
+            conversation INTEGER NOT NULL REFERENCES conversations ON DELETE CASCADE,
+            number INTEGER NOT NULL,
+            at INTEGER NOT NULL,
+            tokens INTEGER NOT NULL,
+            freed INTEGER,
+            PRIMARY KEY (conversation, number)) WITHOUT ROWID""",
+        """CREATE TABLE handles (
+            handle TEXT PRIMARY KEY,
+            conversation INTEGER NOT NULL REFERENCES conversations ON DELETE CASCADE,
+            last INTEGER NOT NULL) WITHOUT ROWID""",
+        "CREATE VIRTUAL TABLE search USING fts5(words, parts, content='', tokenize='porter unicode61')",
+    ),
+]

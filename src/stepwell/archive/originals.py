@@ -1,0 +1,143 @@
+"""A conversation's entries: each message as it came, and as the policy reads it."""
+
+import hashlib
+import re
+import sqlite3
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from stepwell.archive import codec, search
+from stepwell.archive.database import Database
+from stepwell.tower.message import Entry, Message
+
+_RECALL_TOOL = re.compile(r"(?:.*stepwell.*[_.:/-])?(?:search_context|decompress)")
+_BATCH = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Original:
+    message: Message
+    raw: Any
+    """The host's own JSON value."""
+    chain: bytes
+    """The hash of the history up to and including this message."""
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    ref: int
+    position: int | None
+    """Its index in the history; none once rewound."""
+    message: Message
+    raw: Any
+    keep: int | None
+
+    def entry(self) -> Entry:
+        return Entry.of(self.ref, self.message, self.keep)
+
+
+@dataclass(frozen=True, slots=True)
+class Body:
+    message: Message
+    raw: Any
+    recalled: tuple[str, ...]
+    """Its calls and results that belong to the recall tools."""
+
+    def searchable(self) -> str:
+        message = self.message
+        results = (result.text for result in message.results if result.call_id not in self.recalled)
+        calls = (search.call_text(call) for call in message.calls if call.id not in self.recalled)
+        return "\n".join(part for part in (*results, message.reasoning, message.text, *calls) if part)
+
+
+def link(chain: bytes, identity: object) -> bytes:
+    """The chain after one more message. The empty history's is empty."""
+    return hashlib.blake2b(chain + codec.to_json(identity, sort=True), digest_size=16).digest()
+
+
+def recall_calls(message: Message) -> set[str]:
+    return {call.id for call in message.calls if _RECALL_TOOL.fullmatch(call.name)}
+
+
+def _store(db: sqlite3.Connection, body: Body) -> int:
+    content = codec.to_json({"message": body.message, "raw": body.raw, "recalled": body.recalled})
+    key = hashlib.blake2b(content, digest_size=16).digest()
+    if row := db.execute("SELECT id FROM messages WHERE hash = ?", (key,)).fetchone():
+        return int(row[0])
+    made = db.execute("INSERT INTO messages (hash, body) VALUES (?, ?)", (key, codec.pack(content)))
+    search.index(db, made.lastrowid or 0, body.searchable())
+    return made.lastrowid or 0
+
+
+class Originals:
+    def __init__(self, database: Database, conversation: int) -> None:
+        self._database, self._id = database, conversation
+
+    def add(self, originals: Sequence[Original], ref: int, position: int, recalling: Collection[str]) -> None:
+        """`recalling` holds the ids of recall calls whose results may be among these."""
+        with self._database.writing() as db:
+            for offset, original in enumerate(originals):
+                message = original.message
+                if message.calls:  # Some servers use the same ids again in every response.
+                    recalling = {*recalling} - {call.id for call in message.calls} | recall_calls(message)
+                ids = (*(call.id for call in message.calls), *(result.call_id for result in message.results))
+                body = Body(message, original.raw, tuple(found for found in ids if found in recalling))
+                stored = _store(db, body)
+                db.execute(
+                    "INSERT INTO entries VALUES (?, ?, ?, ?, ?, NULL)",
+                    (self._id, ref + offset, position + offset, stored, original.chain),
+                )
+
+    def rewind(self, ref: int) -> None:
+        """Take this entry and all later ones out of the history. They stay readable by ref."""
+        with self._database.writing() as db:
+            db.execute(
+                "UPDATE entries SET position = NULL WHERE conversation = ? AND ref >= ?", (self._id, ref)
+            )
+
+    def clip(self, ref: int, keep: int) -> None:
+        with self._database.writing() as db:
+            db.execute(
+                "UPDATE entries SET keep = ? WHERE conversation = ? AND ref = ?", (keep, self._id, ref)
+            )
+
+    def history(self) -> tuple[list[int], list[bytes]]:
+        """The ref and the chain at each position."""
+        with self._database.reading() as db:
+            rows = db.execute(
+                "SELECT ref, chain FROM entries WHERE conversation = ? AND position IS NOT NULL ORDER BY ref",
+                (self._id,),
+            ).fetchall()
+        return [row[0] for row in rows], [row[1] for row in rows]
+
+    def last_ref(self) -> int:
+        """The highest ref ever given."""
+        with self._database.reading() as db:
+            row = db.execute("SELECT max(ref) FROM entries WHERE conversation = ?", (self._id,)).fetchone()
+        return row[0] or 0
+
+    def read(self, first: int, last: int, rewound: bool = False) -> Iterator[Stored]:
+        """In batches, so that a long range neither fills the memory nor holds the connection."""
+        while first <= last:
+            with self._database.reading() as db:
+                rows = db.execute(
+                    """SELECT ref, position, keep, body FROM entries JOIN messages ON messages.id = message
+                       WHERE conversation = ? AND ref BETWEEN ? AND ? AND (? OR position IS NOT NULL)
+                       ORDER BY ref LIMIT ?""",
+                    (self._id, first, last, rewound, _BATCH),
+                ).fetchall()
+                bodies = [codec.decode(row[3], Body) for row in rows]
+            for (ref, position, keep, _), body in zip(rows, bodies, strict=True):
+                yield Stored(ref, position, body.message, body.raw, keep)
+            first = rows[-1][0] + 1 if len(rows) == _BATCH else last + 1
+
+    def search(self, query: str, limit: int, last: int) -> list[search.Match]:
+        """The best matches among the entries of the history up to the ref `last`."""
+        with self._database.reading() as db:
+
+            def text_of(message: int) -> str:
+                (body,) = db.execute("SELECT body FROM messages WHERE id = ?", (message,)).fetchone()
+                return codec.decode(body, Body).searchable()
+
+            return search.find(db, self._id, query, limit, last, text_of)

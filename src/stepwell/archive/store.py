@@ -1,0 +1,182 @@
+"""The archive as a whole: its conversations, who writes each, and forgetting one."""
+
+import hashlib
+import sqlite3
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+from stepwell.archive import codec, search
+from stepwell.archive.database import Database
+from stepwell.archive.originals import Body
+from stepwell.archive.record import Notes, Record
+from stepwell.errors import ArchiveError, InputError, LockedError, NotFoundError
+
+FILE_NAME = "archive.sqlite3"
+_LONGEST_NAME = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    name: str
+    host: str
+    title: str
+    created: float
+    updated: float
+    """When it last gained an entry."""
+    entries: int
+
+
+@dataclass(frozen=True, slots=True)
+class Prefix:
+    """A conversation whose history begins with a given chain."""
+
+    name: str
+    whole: bool
+    """The chain is all of its history."""
+
+
+class Archive:
+    def __init__(self, home: Path) -> None:
+        self._home = home
+        self._database = Database(home / FILE_NAME)
+
+    def close(self) -> None:
+        self._database.close()
+
+    def find(self, name: str) -> Record | None:
+        with self._database.reading() as db:
+            row = db.execute("SELECT id, host FROM conversations WHERE name = ?", (checked(name),)).fetchone()
+        return Record(self._database, row[0], name, row[1]) if row else None
+
+    def create(self, name: str, host: str, notes: Notes) -> Record:
+        with self._database.writing() as db:
+            now = time.time()
+            made = db.execute(
+                "INSERT INTO conversations (name, host, created, updated, state) VALUES (?, ?, ?, ?, ?)",
+                (checked(name), host, now, now, codec.encode(notes)),
+            )
+        return Record(self._database, made.lastrowid or 0, name, host)
+
+    def by_prefix(self, prefix: str) -> Record:
+        """The conversation with this id, or the only one whose id begins so."""
+        if record := self.find(prefix):
+            return record
+        # DSH's ids all begin alike, so the part after that counts as a beginning too.
+        names = [c.name for c in self.listing() if c.name.startswith((prefix, f"session-{prefix}"))]
+        if len(names) == 1 and (record := self.find(names[0])):
+            return record
+        if names:
+            raise InputError(f"{prefix} could be any of {len(names)} conversations: {', '.join(names[:5])}")
+        raise NotFoundError(f"no conversation's id begins with {prefix}; `stepwell list` shows them")
+
+    def by_handle(self, handle: str) -> tuple[Record, int]:
+        """The conversation that a checkpoint's handle names, and the last ref that it reaches."""
+        with self._database.reading() as db:
+            row = db.execute(
+                """SELECT id, name, host, last FROM handles JOIN conversations ON id = conversation
+                   WHERE handle = ?""",
+                (handle.encode(errors="replace").decode(),),
+            ).fetchone()
+        if row is None:
+            raise NotFoundError("no conversation has this handle; copy it from the latest checkpoint")
+        return Record(self._database, row[0], row[1], row[2]), row[3]
+
+    def by_chain(self, chain: bytes, host: str) -> list[Prefix]:
+        """The most recently used first."""
+        with self._database.reading() as db:
+            rows = db.execute(
+                """SELECT name, NOT EXISTS (SELECT 1 FROM entries later WHERE later.conversation = id
+                                            AND later.ref > found.ref AND later.position IS NOT NULL)
+                   FROM entries found JOIN conversations ON id = conversation
+                   WHERE chain = ? AND position IS NOT NULL AND host = ? ORDER BY updated DESC""",
+                (chain, host),
+            ).fetchall()
+        return [Prefix(name, bool(whole)) for name, whole in rows]
+
+    def listing(self) -> list[Listing]:
+        """The most recently used first."""
+        with self._database.reading() as db:
+            rows = db.execute(
+                """SELECT name, host, state, created, updated,
+                       (SELECT position + 1 FROM entries WHERE conversation = id AND position IS NOT NULL
+                        ORDER BY ref DESC LIMIT 1)
+                   FROM conversations ORDER BY updated DESC"""
+            ).fetchall()
+            return [
+                Listing(name, host, codec.decode(state, Notes).title, created, updated, entries or 0)
+                for name, host, state, created, updated, entries in rows
+            ]
+
+    def copy(self, source: Record, name: str, notes: Notes, last: int) -> Record:
+        """A new conversation with the source's history and blocks up to the ref `last`."""
+        with self._database.writing() as db:
+            record = self.create(name, source.host, notes)
+            ids = (record.id, source.id, last)
+            db.execute(
+                """INSERT INTO entries SELECT ?, ref, position, message, chain, keep FROM entries
+                   WHERE conversation = ? AND ref <= ? AND position IS NOT NULL""",
+                ids,
+            )
+            db.execute(
+                """INSERT INTO blocks SELECT ?, id, tier, first, last, source, tokens, digest, final,
+                       children, state, body, checkpoint FROM blocks WHERE conversation = ? AND last <= ?""",
+                ids,
+            )
+        return record
+
+    def lock(self, name: str) -> BaseFileLock:
+        """The right to write a conversation. The system takes it back when the process dies."""
+        path = self._home / "locks" / hashlib.blake2b(checked(name).encode(), digest_size=12).hexdigest()
+        lock = FileLock(path, mode=0o600, thread_local=False)
+        try:
+            path.parent.mkdir(mode=0o700, exist_ok=True)
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise LockedError(f"the conversation {name} is open in another process; close it there") from None
+        except OSError as error:
+            raise ArchiveError(f"{path.parent} cannot be written ({error})") from error
+        return lock
+
+    def delete(self, record: Record) -> None:
+        """Remove a conversation, and every original that no other one holds. The caller has its lock."""
+        with self._database.writing(durable=True) as db:
+            own = db.execute(
+                """SELECT DISTINCT message FROM entries mine WHERE conversation = ?1 AND NOT EXISTS
+                   (SELECT 1 FROM entries WHERE message = mine.message AND conversation != ?1)""",
+                (record.id,),
+            ).fetchall()
+            for (message,) in own:
+                _delete_message(db, message)
+            db.execute("DELETE FROM conversations WHERE id = ?", (record.id,))
+
+    def forget(self, record: Record) -> None:
+        """Delete it, and rewrite the file so that none of its text is left in the index or on free pages."""
+        lock = self.lock(record.name)
+        try:
+            self.delete(record)
+        finally:
+            lock.release()
+        with self._database.writing() as db:
+            db.execute("INSERT INTO search (search) VALUES ('optimize')")
+        with self._database.reading() as db:
+            db.execute("VACUUM")
+            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def _delete_message(db: sqlite3.Connection, message: int) -> None:
+    (body,) = db.execute("SELECT body FROM messages WHERE id = ?", (message,)).fetchone()
+    search.unindex(db, message, codec.decode(body, Body).searchable())
+    db.execute("DELETE FROM messages WHERE id = ?", (message,))
+
+
+def checked(name: object) -> str:
+    if (
+        not isinstance(name, str)
+        or not 0 < len(name) <= _LONGEST_NAME
+        or name != name.encode(errors="replace").decode()
+    ):
+        raise InputError(f"a conversation's id is text of 1 to {_LONGEST_NAME} characters, not {name!r:.80}")
+    return name
