@@ -1,1 +1,23 @@
-"""Keeps a long LLM conversation inside its context window."""
+"""Keeps a long LLM conversation inside its context window.
+
+What this module exports, and `stepwell.hosts.langchain.StepwellMiddleware`, is the whole public interface.
+Every other module may change in any release.
+"""
+
+from typing import TYPE_CHECKING
+
+from stepwell.errors import StepwellError
+
+if TYPE_CHECKING:
+    from stepwell.library.well import Stepwell
+
+__all__ = ["Stepwell", "StepwellError"]
+
+
+def __getattr__(name: str) -> object:
+    # Loaded on first use, so that the command line starts without the engine.
+    if name == "Stepwell":
+        from stepwell.library.well import Stepwell
+
+        return Stepwell
+    raise AttributeError(f"module 'stepwell' has no attribute {name!r}")

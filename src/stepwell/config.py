@@ -1,4 +1,4 @@
-"""The settings in force: `config.json` in the home over the host's configuration, read again as it changes."""
+"""The settings in force: `config.json` over the host's configuration, read again as it changes."""
 
 import contextlib
 import json

@@ -96,12 +96,23 @@ class Settings(_Model):
         0.8, "lines", "The ceiling; in `basic` mode, DSH's trigger.", "window", ge=0.17, le=0.9
     )
     threshold_tokens: Count | None = _key(
-        None, "lines", "The ceiling in tokens of the whole request. The lower line applies.", "tokens", ge=1000
+        None,
+        "lines",
+        "The ceiling in tokens of the whole request. The lower line applies.",
+        "tokens",
+        ge=1000,
     )
     retain_ratio: Ratio = _key(
-        0.16, "lines", "Recent history kept at the ceiling; in `basic` mode, always.", "window", ge=0.01, le=0.89
+        0.16,
+        "lines",
+        "Recent history kept at the ceiling; in `basic` mode, always.",
+        "window",
+        ge=0.01,
+        le=0.89,
     )
-    retain_recent_groups: Count = _key(10, "lines", "The protected zone: recent steps kept as they are.", ge=0)
+    retain_recent_groups: Count = _key(
+        10, "lines", "The protected zone: recent steps kept as they are.", ge=0
+    )
     distill_min_run_ratio: Ratio = _key(
         0.05, "lines", "The unit: how much history makes one block.", "budget", ge=0.005, le=0.5
     )
@@ -113,17 +124,27 @@ class Settings(_Model):
         allowed='a JSON list such as [{"provider": "deepseek-official", "model": "deepseek-flash", '
         '"window": 128000, "triggerRatio": 0.3}]',
     )
-    observer_provider: str = _key("", "observer", "The provider that distills; empty follows the conversation.")
+    observer_provider: str = _key(
+        "", "observer", "The provider that distills; empty follows the conversation."
+    )
     observer_model: str = _key("", "observer", "The model that distills; empty follows the conversation.")
     observer_concurrency: Count = _key(
         10, "observer", "Summary calls at once, over all conversations.", ge=1, le=100
     )
     observer_timeout_ms: Count = _key(120_000, "observer", "The time allowed for one summary call.", ge=1)
     observer_max_tokens: Count = _key(
-        200_000, "observer", "The most input for one summary call; 0 is the model's own limit.", "tokens", ge=0
+        200_000,
+        "observer",
+        "The most input for one summary call; 0 is the model's own limit.",
+        "tokens",
+        ge=0,
     )
     summary_max_tokens: Count = _key(
-        200_000, "observer", "The most output for one summary call; 0 is the model's own limit.", "tokens", ge=0
+        200_000,
+        "observer",
+        "The most output for one summary call; 0 is the model's own limit.",
+        "tokens",
+        ge=0,
     )
     summary_prompt_mode: Literal["auto", "zh", "host", "custom"] = _key(
         "auto",
@@ -135,7 +156,9 @@ class Settings(_Model):
     inline_max_ratio: Ratio = _key(
         0.02, "recall", "One page of `decompress`; at least 1,000 tokens.", "window", ge=0.001, le=0.5
     )
-    hard_max_tokens: Count = _key(40_000, "recall", "One page of `decompress` with `inline`.", "tokens", ge=1000)
+    hard_max_tokens: Count = _key(
+        40_000, "recall", "One page of `decompress` with `inline`.", "tokens", ge=1000
+    )
     sweep: bool = _key(True, "sweep", "Compact idle conversations once a day.", allowed="true or false")
     time: str = _key(
         "08:30",
@@ -156,8 +179,12 @@ class Settings(_Model):
     retry_minutes: Ratio = _key(10, "sweep", "The pause before a retry.", ge=0, le=1440)
     timeout_minutes: Ratio = _key(30, "sweep", "The time allowed for one conversation.", ge=0.001, le=1440)
     gap_ms: Count = _key(250, "sweep", "The pause between two conversations.", ge=0, le=3_600_000)
-    sweep_max_age_days: Ratio = _key(7, "sweep", "Conversations idle for longer are left alone.", ge=0, le=36_500)
-    sweep_max_tokens: Count = _key(2_000_000, "sweep", "The summary input allowed in one sweep.", "tokens", ge=0)
+    sweep_max_age_days: Ratio = _key(
+        7, "sweep", "Conversations idle for longer are left alone.", ge=0, le=36_500
+    )
+    sweep_max_tokens: Count = _key(
+        2_000_000, "sweep", "The summary input allowed in one sweep.", "tokens", ge=0
+    )
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

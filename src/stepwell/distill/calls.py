@@ -1,0 +1,65 @@
+"""Tool calls with their results, read in a way that suits any agent's names for them."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from stepwell.tower.message import Call, Entry, Result
+
+
+@dataclass(frozen=True, slots=True)
+class Exchange:
+    ref: int
+    call: Call
+    arguments: dict[str, Any]
+    result: Result | None
+    result_ref: int
+
+    @property
+    def tool(self) -> str:
+        """The name in a plain form: `TodoWrite` and `todo_write` are one tool."""
+        return re.sub(r"[^a-z]", "", self.call.name.lower().rpartition("__")[2])
+
+    @property
+    def failed(self) -> bool:
+        return self.result is not None and self.result.failed
+
+    def text(self, *names: str) -> str:
+        """The first of these arguments that is text."""
+        return next((value for name in names if isinstance(value := self.arguments.get(name), str)), "")
+
+    @property
+    def path(self) -> str:
+        return self.text("file_path", "path", "filePath", "notebook_path", "target_file", "filename", "file")
+
+    @property
+    def command(self) -> str:
+        """The shell command, if this runs one."""
+        if self.path:  # An editor tool's `command` is a verb such as "view".
+            return ""
+        words = self.arguments.get("command")
+        if isinstance(words, list) and words:
+            return str(words[-1]) if words[1:2] in (["-c"], ["-lc"]) else " ".join(map(str, words))
+        return self.text("command", "cmd", "keystrokes")
+
+
+def json_object(text: str) -> dict[str, Any]:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def exchanges(entries: Iterable[Entry]) -> Iterator[Exchange]:
+    waiting: dict[str, tuple[int, Call]] = {}
+    for entry in entries:
+        for result in entry.message.results:
+            if result.call_id in waiting:
+                ref, call = waiting.pop(result.call_id)
+                yield Exchange(ref, call, json_object(call.arguments), result, entry.ref)
+        waiting.update({call.id: (entry.ref, call) for call in entry.message.calls})
+    for ref, call in waiting.values():
+        yield Exchange(ref, call, json_object(call.arguments), None, ref)

@@ -1,0 +1,78 @@
+"""Making a block from its material: the facts by code, the summary by a model or by rule."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from stepwell.distill.agenda import agendas
+from stepwell.distill.calls import exchanges
+from stepwell.distill.changes import changes
+from stepwell.distill.digest import digest_of_blocks, digest_of_entries
+from stepwell.distill.terms import terms
+from stepwell.distill.words import quotes
+from stepwell.tower.facts import Facts, combine
+from stepwell.tower.ledger import Block, Job
+from stepwell.tower.lines import Lines
+from stepwell.tower.merge import summary_size
+from stepwell.tower.message import Entry
+from stepwell.tower.stock import least_piece
+
+
+@dataclass(frozen=True, slots=True)
+class Material:
+    """What a block is made from: entries for the first tier, blocks above it."""
+
+    entries: Sequence[Entry] = ()
+    children: Sequence[Block] = ()
+    before: str = ""
+    """What the model said just before the entries."""
+
+    @property
+    def source(self) -> int:
+        originals = (
+            entry.tokens if entry.keep is None else entry.message.estimate() for entry in self.entries
+        )
+        return sum(originals) + sum(child.source for child in self.children)
+
+    @property
+    def said(self) -> str:
+        """All that a summary may present as the user's words."""
+        own = quotes(self.entries, list(exchanges(self.entries)), "")
+        carried = [quote for child in self.children for quote in child.facts.quotes]
+        return "\n".join([*(quote.text for quote in (*own, *carried)), *(c.summary for c in self.children)])
+
+    def facts(self, allowance: float, standing: Collection[int] = ()) -> Facts:
+        calls = list(exchanges(self.entries))
+        own = Facts(
+            quotes=tuple(quotes(self.entries, calls, self.before)),
+            changes=tuple(changes(calls)),
+            agendas=tuple(agendas(calls)),
+            terms=tuple(terms(self.entries)),
+        )
+        parts = [*(child.facts for child in self.children), own]
+        return combine([with_standing(part, standing) for part in parts], allowance)
+
+
+def with_standing(facts: Facts, refs: Collection[int]) -> Facts:
+    marked = (replace(quote, standing=True) if quote.ref in refs else quote for quote in facts.quotes)
+    return replace(facts, quotes=tuple(marked))
+
+
+def make_block(
+    block: int, job: Job, material: Material, lines: Lines, summary: str, standing: Collection[int] = ()
+) -> Block:
+    facts = material.facts(lines.allowance, standing)
+    return Block(block, job.tier, job.first, job.last, material.source, summary, job.children, facts=facts)
+
+
+def make_digest(block: int, job: Job, material: Material, lines: Lines) -> Block:
+    size = summary_size(job, lines)
+    if material.children:
+        summary = digest_of_blocks(material.children, size)
+    else:
+        summary = digest_of_entries(material.entries, size)
+    made = make_block(block, job, material, lines, summary)
+    return replace(made, digest=True, final=too_small(job, lines))
+
+
+def too_small(job: Job, lines: Lines) -> bool:
+    return job.tier == 1 and job.tokens < least_piece(lines)

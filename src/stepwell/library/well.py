@@ -1,0 +1,126 @@
+"""`Stepwell` and its conversations. All that is public here stays working for good."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+from weakref import WeakKeyDictionary
+
+from pydantic.alias_generators import to_camel
+
+from stepwell.archive import codec
+from stepwell.archive.store import checked
+from stepwell.config import Config
+from stepwell.conversation import Conversation, Host
+from stepwell.engine import Engine
+from stepwell.errors import InputError, NotFoundError
+from stepwell.home import default_home
+from stepwell.library.history import History
+from stepwell.library.summarizer import Summarize, summarizer_of
+from stepwell.recall import Hit, Recall
+from stepwell.tower import tokens
+from stepwell.tower.lines import Shape
+
+
+class Stepwell:
+    """Conversations in one home, for one model.
+
+    `window` is the model's context window and `reserve` the room kept for its output, in tokens.
+    `summarize` turns a prompt into text, plain or async, and raises on failure; without it, blocks are
+    digests. Any setting can be given in snake_case, and beats the saved one.
+    """
+
+    def __init__(
+        self,
+        *,
+        window: int,
+        home: str | os.PathLike[str] | None = None,
+        reserve: int = 0,
+        summarize: Summarize | None = None,
+        **settings: Any,
+    ) -> None:
+        if _count("reserve", reserve) >= _count("window", window):
+            raise InputError(f"reserve={reserve} leaves nothing of window={window}")
+        if summarize is not None and not callable(summarize):
+            raise InputError(
+                f"summarize must be a function from prompt to text, not {type(summarize).__name__}"
+            )
+        folder = default_home() if home is None else Path(home).expanduser().absolute()
+        config = Config(folder, fixed={to_camel(key): value for key, value in settings.items()})
+        self._shape = Shape(window, reserve)
+        self._summarizer = None if summarize is None else summarizer_of(summarize)
+        self._histories: WeakKeyDictionary[Conversation, History] = WeakKeyDictionary()
+        self._engine = Engine(folder, Host("library"), config)
+
+    def conversation(self, id: str) -> "Chat":
+        """The conversation with this id. It is created by its first `fit` or `pin`."""
+        return Chat(self, checked(id))
+
+    def wait(self) -> None:
+        """Until the observer is idle. That covers follow-on merges, but not backing off from a failure."""
+        self._engine.observer.wait()
+
+    def close(self) -> None:
+        """Running summary calls are abandoned."""
+        self._engine.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+class Chat:
+    """One conversation. Get it from `Stepwell.conversation`."""
+
+    def __init__(self, well: Stepwell, id: str) -> None:
+        self._well, self._id = well, id
+
+    def fit(self, messages: Sequence[Any], tools: Sequence[Any] | None = None) -> list[Any]:
+        """The messages to send. Takes the full history, or the last result plus new messages."""
+        if not isinstance(messages, list | tuple):
+            raise InputError(f"messages must be a list of chat messages, not {type(messages).__name__}")
+        try:
+            schemas = tokens.estimate(codec.to_json(tools).decode(errors="replace")) if tools else 0
+        except (TypeError, ValueError) as error:
+            raise InputError(f"tools must be JSON: {error}") from None
+        well = self._well
+        with well._engine.hold(self._id) as conversation, conversation.lock:
+            conversation.use(well._summarizer)
+            history = well._histories.setdefault(conversation, History())
+            return history.fit(conversation, messages, replace(well._shape, overhead=schemas))
+
+    def record_usage(self, prompt_tokens: int) -> None:
+        """Correct the estimates by the provider's count for the last request, cached tokens included."""
+        with self._well._engine.hold(self._id) as conversation:
+            conversation.record_usage(_count("prompt_tokens", prompt_tokens))
+
+    def search(self, query: str, limit: int = 10) -> list[Hit]:
+        """The best matches in the whole history, at most 30."""
+        recall = self._recall()
+        return recall.search(query, limit) if recall else []
+
+    def decompress(self, target: str | Sequence[str], inline: bool = False, offset: int = 0) -> str:
+        """A page of a block such as "b00007", or of a range such as ["m00012", "m00030"]."""
+        recall = self._recall()
+        if recall is None:
+            raise NotFoundError(f"the conversation {self._id} has no history yet")
+        return recall.decompress(target, inline, offset)
+
+    def pin(self, text: str) -> None:
+        """Keep a note in every request from the next one on."""
+        with self._well._engine.hold(self._id) as conversation:
+            conversation.pin(text, self._well._shape.window)
+
+    def _recall(self) -> Recall | None:
+        engine = self._well._engine
+        record = engine.archive.find(self._id)
+        return Recall(record, engine.config.current()) if record else None
+
+
+def _count(name: str, value: object) -> int:
+    if not isinstance(value, int) or isinstance(value, bool) or value < 0:
+        raise InputError(f"{name} must be a whole number of tokens, not {value!r:.40}")
+    return value

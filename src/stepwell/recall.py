@@ -1,0 +1,187 @@
+"""The two recall tools. They only read, and answer within a token budget."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from stepwell.archive.record import LAST_REF, Record
+from stepwell.conversation import lines_for
+from stepwell.errors import InputError, NotFoundError, StepwellError, WindowError
+from stepwell.settings import Settings
+from stepwell.tower import tokens
+from stepwell.tower.ledger import Block, block_name
+from stepwell.tower.message import range_name, ref_name
+from stepwell.transcript import write_entry
+
+MOST_HITS = 30
+_QUERY_CHARS = 2000
+_PAGE_TOKENS = 1000
+_SEARCH_TOKENS = 3000
+_LEAST_TOKENS = 200
+"""A page is this long even with no room left, so that reading always advances."""
+_FOOTER_TOKENS = 30
+
+TOOLS: list[dict[str, Any]] = [
+    {
+        "name": "search_context",
+        "description": "Search the whole history of this conversation, including the parts that checkpoints "
+        "have replaced. Each hit gives a message's ref, a snippet, and the block that holds it.",
+        "parameters": {
+            "type": "object",
+            "properties": {
+                "query": {"type": "string", "description": 'Words, an identifier, or a "quoted phrase".'},
+                "limit": {"type": "integer", "description": f"Hits: 10 by default, at most {MOST_HITS}."},
+            },
+            "required": ["query"],
+        },
+    },
+    {
+        "name": "decompress",
+        "description": "Read earlier history back, a page at a time. A T1 block or a range of refs gives "
+        "the original messages; a higher block gives the summaries of the blocks below it.",
+        "parameters": {
+            "type": "object",
+            "properties": {
+                "blockId": {"type": "string", "description": "A block such as b00007, or one ref."},
+                "range": {
+                    "type": "array",
+                    "items": {"type": "string"},
+                    "description": 'Instead of blockId: the first and last ref, such as ["m00012", "m00030"].',
+                },
+                "inline": {"type": "boolean", "description": "Ask for a much larger page."},
+                "offset": {"type": "integer", "description": "Where to go on, as the previous page gave it."},
+            },
+        },
+    },
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Hit:
+    ref: str
+    index: int
+    """The message's place in the full history, from zero."""
+    block: str | None
+    """The first-tier block that holds it, or none while it is in context."""
+    snippet: str
+
+    def __str__(self) -> str:
+        return f"{self.ref} {self.snippet} ({f'in {self.block}' if self.block else 'in context'})"
+
+
+@dataclass(frozen=True, slots=True)
+class Recall:
+    record: Record
+    settings: Settings
+    last: int = LAST_REF
+    """Nothing after this ref can be reached."""
+    most_chars: int | None = None
+    """The host's own limit on a tool's output."""
+
+    def call(self, tool: str, arguments: Mapping[str, Any]) -> str:
+        """A model's call. What is wrong with it comes back as text that the model can act on."""
+        try:
+            if tool == "search_context":
+                return self.search_text(arguments.get("query"), arguments.get("limit") or 10)
+            target = arguments.get("blockId") or arguments.get("range")
+            return self.decompress(
+                target, arguments.get("inline") in (True, "true"), arguments.get("offset") or 0
+            )
+        except StepwellError as error:
+            return f"Error: {error}"
+
+    def search(self, query: object, limit: object = 10) -> list[Hit]:
+        if not isinstance(query, str) or len(query) > _QUERY_CHARS:
+            raise InputError(f"a query is text of up to {_QUERY_CHARS:,} characters")
+        matches = self.record.originals.search(query, min(_whole("limit", limit, 1), MOST_HITS), self.last)
+        preamble = self.record.notes().preamble
+        hits = []
+        for match in matches:
+            block = self.record.blocks.holding(match.ref)
+            name = None if block is None else block_name(block)
+            hits.append(Hit(ref_name(match.ref), match.position + preamble, name, match.snippet))
+        return hits
+
+    def search_text(self, query: object, limit: object = 10) -> str:
+        found = [str(hit) for hit in self.search(query, limit)]
+        room = self._budget(_SEARCH_TOKENS)
+        while len(found) > 1 and sum(map(tokens.estimate, found)) > room:
+            found.pop()
+        return "\n".join(found) or "No message matches. Try fewer or other words."
+
+    def decompress(self, target: object, inline: bool = False, offset: object = 0) -> str:
+        start = _whole("offset", offset, 0)
+        room = self._budget(self.settings.hard_max_tokens if inline else None) - _FOOTER_TOKENS
+        return _page(self.read(target), start, room, self.most_chars)
+
+    def read(self, target: object) -> Iterator[str]:
+        """All that a block, a ref or a range of refs gives, unpaged, an entry or a summary at a time."""
+        text = " ".join(map(str, target)) if isinstance(target, list | tuple) else str(target)
+        if match := re.fullmatch(r"\s*b(\d{1,9})\s*", text, re.IGNORECASE):
+            block = self.record.blocks.get(int(match[1]))
+            if block is None or block.last > self.last:
+                raise NotFoundError(f"there is no block {block_name(int(match[1]))}")
+            return self._below(block)
+        match = re.fullmatch(r"\W*m(\d{1,9})(?:\W+m(\d{1,9}))?\W*", text, re.IGNORECASE)
+        if match is None:
+            raise InputError(
+                f'give a block such as "b00007" or a range such as ["m00012", "m00030"], not {text[:80]!r}'
+            )
+        first, last = sorted((int(match[1]), int(match[2] or match[1])))
+        newest = min(self.last, self.record.originals.last_ref())
+        if first > newest or not last:
+            raise NotFoundError(f"there is no {ref_name(first)}; the history ends at {ref_name(newest)}")
+        return self._originals(first, min(last, newest), rewound=True)
+
+    def _below(self, block: Block) -> Iterator[str]:
+        """Children's summaries, and the originals that no child covers: all of them, in the first tier."""
+        at = block.first
+        for child in filter(None, map(self.record.blocks.get, block.children)):
+            yield from self._originals(at, child.first - 1)
+            heading = f"{block_name(child.id)} · T{child.tier} · {range_name(child.first, child.last)}"
+            yield f"[{heading}]\n{child.summary}"
+            at = child.last + 1
+        rewound = not any(self.record.originals.read(block.last, block.last))
+        yield from self._originals(at, block.last, rewound)
+
+    def _originals(self, first: int, last: int, rewound: bool = False) -> Iterator[str]:
+        for stored in self.record.originals.read(first, last, rewound):
+            yield write_entry(stored.ref, stored.message) + ("\n(rewound)" if stored.position is None else "")
+
+    def _budget(self, wanted: int | None) -> float:
+        """In estimates: the size wanted, or an ordinary page, and no more than the room below the ceiling."""
+        notes = self.record.notes()
+        try:
+            lines = lines_for(notes, self.settings)
+        except WindowError:
+            return wanted or _PAGE_TOKENS
+        page = max(_PAGE_TOKENS, self.settings.inline_max_ratio * lines.real(lines.window))
+        size = min(max(wanted or page, page), self.settings.hard_max_tokens) / lines.scale
+        return max(_LEAST_TOKENS, min(size, lines.ceiling + lines.overhead - notes.sent))
+
+
+def _page(parts: Iterable[str], offset: int, room: float, most_chars: int | None) -> str:
+    """Offsets count characters, so a page's size may change between calls without skipping any."""
+    reach = min(int(room / tokens.LATIN), most_chars or LAST_REF)
+    text, skip = "", offset
+    for number, part in enumerate(parts):
+        part = f"\n\n{part}" if number else part
+        text += part[skip : skip + reach + 1]
+        skip = max(0, skip - len(part))
+        if len(text) > reach:
+            break
+    if not text:
+        raise InputError(f"offset {offset} is past the end, at {offset - skip}")
+    page = text[:reach]
+    while tokens.estimate(page) > room:
+        page = page[: min(tokens.chars_within(page, room), len(page) - 1)]
+    if len(page) == len(text):
+        return page
+    return f"{page}\n[More follows: call again with offset={offset + len(page)}]"
+
+
+def _whole(name: str, value: object, least: int) -> int:
+    if not re.fullmatch(r"[0-9]{1,15}(\.0)?", str(value)) or float(str(value)) < least:
+        raise InputError(f"{name} must be a whole number from {least}, not {value!r:.40}")
+    return int(float(str(value)))

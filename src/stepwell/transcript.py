@@ -1,0 +1,22 @@
+"""An original as plain text, whole: what the summarizer reads and what `decompress` gives back."""
+
+from stepwell.tower.message import Message, Origin, ref_name
+
+_SPEAKERS = {Origin.HUMAN: "user", Origin.MODEL: "model", Origin.TOOL: "tool", Origin.MACHINE: "host notice"}
+
+
+def write_entry(ref: int, message: Message) -> str:
+    lines = [f"[{ref_name(ref)} · {_SPEAKERS[message.origin]}]"]
+    plain = len(message.results) == 1 and not message.text
+    for result in message.results:
+        if result.failed or not plain:
+            lines.append(f"({'failure' if result.failed else 'result'} of {result.call_id})")
+        lines.append(result.text)
+    if message.reasoning:
+        lines += ["(reasoning)", message.reasoning]
+    if message.text:
+        lines += ["(text)", message.text] if len(lines) > 1 else [message.text]
+    lines += [f"(calls {call.name}) {call.arguments}" for call in message.calls]
+    if message.images:
+        lines.append(f"({message.images} attached, not shown as text)")
+    return "\n".join(lines)
