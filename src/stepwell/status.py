@@ -88,7 +88,7 @@ def _block(block: Listed, scale: float) -> dict[str, Any]:
 
 
 def _reason(reason: Reason | None) -> dict[str, Any] | None:
-    return reason and {"code": reason.code, "numbers": reason.numbers, "text": str(reason)}
+    return {"code": reason.code, "numbers": reason.numbers, "text": str(reason)} if reason else None
 
 
 def _spend(spend: Spend) -> dict[str, Any]:
