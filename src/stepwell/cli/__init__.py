@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from stepwell._version import VERSION
-from stepwell.cli import dsh
+from stepwell.cli import dsh, panel
 from stepwell.errors import StepwellError
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+app.command()(panel.panel)
 app.add_typer(dsh.app, name="dsh")
 
 

@@ -1,0 +1,22 @@
+"""`stepwell panel`: the panel on its own."""
+
+from typing import Annotated
+
+import typer
+
+
+def panel(
+    port: Annotated[
+        int, typer.Option(metavar="N", min=0, max=65535, help="Default: a free one.", show_default=False)
+    ] = 0,
+    browse: Annotated[bool, typer.Option("--open/--no-open", help="Open it in a browser.")] = True,
+) -> None:
+    """See conversations and edit settings in a browser."""
+    import asyncio
+    import contextlib
+
+    from stepwell.home import default_home
+    from stepwell.panel.alone import serve
+
+    with contextlib.suppress(KeyboardInterrupt):
+        asyncio.run(serve(default_home(), port, browse))

@@ -1,0 +1,60 @@
+"""The panel's buttons. Each answers with an outcome code, which the page puts into words."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from stepwell import steering
+from stepwell.archive.record import Record
+from stepwell.errors import InputError, NotFoundError
+from stepwell.panel.live import Live
+from stepwell.panel.reading import number_of
+from stepwell.tower.stock import Demand
+
+_ON_A_CONVERSATION = ("distill", "commit", "merge", "redo")
+
+
+def perform(live: Live | None, record: Record | None, request: Mapping[str, Any]) -> dict[str, str]:
+    action = request.get("action")
+    if action not in (*_ON_A_CONVERSATION, "compact-all"):
+        raise InputError(f"there is no action {action!r:.40}")
+    if live is None:
+        raise InputError("on its own the panel only reads; use the one inside DSH or the proxy")
+    if action == "compact-all":
+        live.compact_all()
+        return {"outcome": "sweeping"}
+    if record is None:
+        raise NotFoundError("there is no such conversation")
+    if record.host != live.engine.host.name:
+        raise InputError(f"this conversation belongs to {record.host}; steer it there")
+    if action == "commit":
+        return {"outcome": _commit(live, record)}
+    if action == "distill":
+        return {"outcome": _distill(live, record)}
+
+    names = request.get("blocks")
+    if not isinstance(names, list) or not names or (action == "redo" and len(names) > 1):
+        raise InputError("give `blocks` as a list of ids: one to redo, or those to merge")
+    blocks = [number_of("b", name) for name in names]
+    with live.hold(record.name) as conversation:
+        if action == "merge":
+            steering.merge(conversation, blocks)
+        else:
+            steering.redo(conversation, blocks[0])
+    return {"outcome": "merging" if action == "merge" else "redoing"}
+
+
+def _distill(live: Live, record: Record) -> str:
+    with live.hold(record.name) as conversation, conversation.lock:
+        before = record.blocks.last_id()
+        steering.distill(conversation, Demand.ALL)
+        started = conversation.supply.pending or record.blocks.last_id() > before
+        if not started and conversation.supply.trouble():
+            return "summarizer-down"
+    return "distilling" if started else "nothing-to-distill"
+
+
+def _commit(live: Live, record: Record) -> str:
+    if not live.commit(record.name):
+        return "commit-queued"
+    decision = record.notes().decision
+    return "committed" if decision and "after" in decision.numbers else "nothing-committed"

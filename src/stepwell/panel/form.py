@@ -1,0 +1,70 @@
+"""The settings as a form: the schema's fields, their values, and what each ratio means in tokens."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from stepwell.archive.record import Record
+from stepwell.config import Config
+from stepwell.conversation import lines_for
+from stepwell.distill.prompts import PRESETS
+from stepwell.errors import InputError, WindowError
+from stepwell.panel.live import Live
+from stepwell.settings import Settings
+
+_SCHEMA = Settings.model_json_schema()["properties"]
+
+
+def describe(config: Config, record: Record | None) -> dict[str, Any]:
+    settings = config.current()
+    values, sources = settings.model_dump(mode="json", by_alias=True), config.sources()
+    return {
+        "fields": [
+            {"key": key, **_field(schema), "value": values[key], "source": sources[key]}
+            for key, schema in _SCHEMA.items()
+        ],
+        "presets": PRESETS,
+        "model": record and _model(record, settings),
+        "fault": config.fault,
+    }
+
+
+def _field(schema: Mapping[str, Any]) -> dict[str, Any]:
+    limits = next((kind for kind in schema.get("anyOf", ()) if kind["type"] != "null"), schema)
+    return {
+        "group": schema["group"],
+        "unit": schema["unit"],
+        "type": limits["type"],
+        "options": schema.get("enum"),
+        # Behind a validator of our own, pydantic leaves a limit under its Python name.
+        "least": limits.get("minimum", limits.get("ge")),
+        "most": limits.get("maximum", limits.get("le")),
+        "default": schema["default"],
+    }
+
+
+def _model(record: Record, settings: Settings) -> dict[str, Any] | None:
+    """What a ratio is a share of in this conversation, and the lines as they apply to it."""
+    notes = record.notes()
+    try:
+        lines = lines_for(notes, settings)
+    except WindowError:
+        return None
+    sizes = {"window": lines.window, "budget": lines.window - lines.overhead}
+    sizes |= {"target": lines.target, "trigger": lines.trigger, "ceiling": lines.ceiling}
+    return {"name": notes.shape and notes.shape.model, **{name: lines.real(n) for name, n in sizes.items()}}
+
+
+def choices(live: Live | None) -> dict[str, Any]:
+    """Apart from `describe`, since a host may be slow to list its models."""
+    return {"models": live.models() if live else {}, "instruction": live.instruction() if live else ""}
+
+
+def change(config: Config, record: Record | None, request: Mapping[str, Any]) -> dict[str, Any]:
+    match request:
+        case {"set": dict(values)}:
+            config.set(values, "panel")
+        case {"reset": str(key)}:
+            config.reset([key], "panel")
+        case _:
+            raise InputError("give `set` with keys and values, or `reset` with a key")
+    return describe(config, record)

@@ -1,0 +1,109 @@
+"""The panel's routes, free of any transport. Whoever serves them must authenticate the `api/` ones."""
+
+import json
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from stepwell.archive.record import Record
+from stepwell.archive.store import Archive
+from stepwell.config import Config
+from stepwell.errors import ArchiveError, InputError, NotFoundError, SettingsError, StepwellError
+from stepwell.panel import actions, form, reading
+from stepwell.panel.live import Live
+
+log = logging.getLogger(__name__)
+
+PAGE = "index.html"
+_STATIC = Path(__file__).parent / "static"
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_FILES = {path.relative_to(_STATIC).as_posix(): path for path in _STATIC.rglob("*") if path.suffix in _TYPES}
+_MOST_BYTES = 256_000
+
+HEADERS = {"Cache-Control": "no-store", "Referrer-Policy": "no-referrer", "X-Content-Type-Options": "nosniff"}
+"""For every reply. The page carries its own content security policy."""
+
+Arguments = Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    status: int
+    content_type: str
+    body: bytes
+    """Always UTF-8 text."""
+
+
+class Panel:
+    """Safe to call from any thread. It reads the archive without any conversation's lock."""
+
+    def __init__(self, archive: Archive, config: Config, live: Live | None = None) -> None:
+        self._archive, self._config, self._live = archive, config, live
+        record, settings = self._record, config.current
+        self._routes: dict[tuple[str, str], Callable[[Arguments], object]] = {
+            ("GET", "api/conversations"): lambda _: reading.conversations(archive),
+            ("GET", "api/conversation"): lambda a: reading.overview(
+                record(a), settings(), live, a.get("seen")
+            ),
+            ("GET", "api/block"): lambda a: reading.block(record(a), a.get("block")),
+            ("GET", "api/originals"): lambda a: reading.originals(record(a), a.get("first"), a.get("last")),
+            ("GET", "api/search"): lambda a: reading.search(record(a), settings(), a.get("query")),
+            ("GET", "api/settings"): lambda a: form.describe(config, self._known(a)),
+            ("GET", "api/choices"): lambda _: form.choices(live),
+            ("POST", "api/settings"): lambda a: form.change(config, self._known(a), a),
+            ("POST", "api/action"): lambda a: actions.perform(live, self._known(a), a),
+        }
+
+    @property
+    def paths(self) -> list[str]:
+        """Every path that is served, relative to the folder in which `PAGE` appears."""
+        return sorted({*_FILES, *(path for _, path in self._routes)})
+
+    def handle(self, method: str, path: str, query: Mapping[str, str], body: bytes = b"") -> Reply:
+        """Never raises. It may block on the archive or the host, so call it off an event loop."""
+        try:
+            if method == "GET" and (file := _FILES.get(path)):
+                return Reply(200, f"{_TYPES[file.suffix]}; charset=utf-8", file.read_bytes())
+            if route := self._routes.get((method, path)):
+                return _json(200, route(query if method == "GET" else _parse(body)))
+            return refusal(405 if path in self.paths else 404, f"the panel has no {method} {path[:200]}")
+        except SettingsError as error:
+            return _json(400, {"error": str(error), "problems": error.problems})
+        except NotFoundError as error:
+            return refusal(404, str(error))
+        except StepwellError as error:
+            return refusal(503 if isinstance(error, ArchiveError) else 400, str(error))
+        except Exception as error:
+            log.exception("the panel failed on %s %s", method, path)
+            return refusal(500, f"the panel failed ({error!r}); Stepwell's log has the details")
+
+    def _record(self, arguments: Arguments) -> Record:
+        if record := self._archive.find(arguments.get("id", "")):
+            return record
+        raise NotFoundError(f"there is no conversation {arguments['id']}")
+
+    def _known(self, arguments: Arguments) -> Record | None:
+        return self._archive.find(arguments["id"]) if arguments.get("id") else None
+
+
+def refusal(status: int, why: str) -> Reply:
+    return _json(status, {"error": why})
+
+
+def _json(status: int, value: object) -> Reply:
+    # As ASCII, since tool output can hold a lone surrogate, which has no UTF-8 form.
+    return Reply(status, "application/json", json.dumps(value, separators=(",", ":")).encode())
+
+
+def _parse(body: bytes) -> Arguments:
+    if len(body) > _MOST_BYTES:
+        raise InputError(f"a request to the panel holds up to {_MOST_BYTES:,} bytes")
+    try:
+        arguments = json.loads(body)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"the request is not JSON ({error})") from None
+    if not isinstance(arguments, dict):
+        raise InputError("the request must be a JSON object")
+    return arguments
