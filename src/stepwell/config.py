@@ -26,7 +26,7 @@ class Config:
     ) -> None:
         self.path = home / "config.json"
         self._audit = home / "audit.jsonl"
-        self._host, self._fixed = dict(host or {}), dict(fixed or {})
+        self.host, self.fixed = dict(host or {}), dict(fixed or {})
         self._lock = threading.RLock()
         self._stamp: object = "unread"
         self._saved: dict[str, Any] = {}
@@ -59,7 +59,7 @@ class Config:
 
     def sources(self) -> dict[str, str]:
         """Where each value comes from: argument, saved, host or default."""
-        layers = (("argument", self._fixed), ("saved", self.saved), ("host", self._host))
+        layers = (("argument", self.fixed), ("saved", self.saved), ("host", self.host))
         return {key: next((name for name, layer in layers if key in layer), "default") for key in KEYS}
 
     def set(self, values: Mapping[str, Any], by: str) -> Settings:
@@ -84,12 +84,12 @@ class Config:
         return self.current()
 
     def _resolve(self, saved: Mapping[str, Any]) -> Settings:
-        return validate({**self._host, **saved, **self._fixed})
+        return validate({**self.host, **saved, **self.fixed})
 
     def _tidy(self, saved: Mapping[str, Any]) -> dict[str, Any]:
         """Checked, and in plain form: 35% is stored as 0.35."""
         self._resolve(saved)
-        plain = validate({**self._host, **saved}).model_dump(mode="json", by_alias=True, exclude_unset=True)
+        plain = validate({**self.host, **saved}).model_dump(mode="json", by_alias=True, exclude_unset=True)
         return {key: plain[key] for key in saved}
 
     def _read(self) -> dict[str, Any]:

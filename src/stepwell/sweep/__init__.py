@@ -1,0 +1,1 @@
+"""The daily sweep of idle conversations. A host supplies a `SweepHost` and starts a `Sweeper`."""

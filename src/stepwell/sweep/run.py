@@ -1,0 +1,180 @@
+"""One run of the sweep: which conversations it takes, and what it does with each."""
+
+import logging
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+
+from stepwell import steering
+from stepwell.config import Config
+from stepwell.conversation import Conversation
+from stepwell.errors import LockedError, StepwellError, WindowError
+from stepwell.sweep.host import Candidate, SkipError, SweepHost
+from stepwell.sweep.state import Result
+from stepwell.tower.commit import choose
+from stepwell.tower.plan import observe
+from stepwell.tower.stock import Demand
+from stepwell.tower.view import entries_of, protected_from, size
+
+log = logging.getLogger(__name__)
+
+_GLANCE = 0.2
+"""Seconds between two looks at whether to go on."""
+_ATTEMPTS = 2
+_PATIENCE = 20
+"""The longest back-off that is sat out, in seconds. Without it, one failure would fail all that follow."""
+
+
+@dataclass(slots=True)
+class Run:
+    host: SweepHost
+    config: Config
+    clock: Callable[[], float]
+    pause: Callable[[float], object]
+    cancelled: Callable[[], str]
+    """Why the run must stop, or nothing."""
+    since: float = 0
+    """Conversations that were last used before this are left alone."""
+    dry: bool = False
+    spent: int = 0
+    _rested: bool = True
+
+    def results(self, only: Collection[str] | None = None) -> Iterator[Result]:
+        """The most recently used first, since they are the likeliest to be used again."""
+        for candidate in sorted(self.host.candidates(), key=lambda candidate: -candidate.used):
+            if only is None or candidate.name in only:
+                yield self._result(candidate)
+
+    def _result(self, candidate: Candidate) -> Result:
+        name, before = candidate.name, self.spent
+        outcome: str
+        items = tokens = 0
+        try:
+            items, tokens, reason = self._take(candidate)
+            outcome = "planned" if self.dry else "compacted"
+        except SkipError as error:
+            outcome, reason = error.outcome, str(error)
+        except LockedError as error:
+            outcome, reason = "busy", str(error)
+        except WindowError as error:
+            outcome, reason = "unavailable", str(error)
+        except Exception as error:
+            log.warning("could not sweep %s", name, exc_info=True)
+            reason = str(error) if isinstance(error, StepwellError) else f"{type(error).__name__}: {error}"
+            outcome = "cancelled" if self.cancelled() else "failed"
+        reason = reason.encode(errors="replace").decode()
+        spent = self.spent - before
+        return Result(session=name, outcome=outcome, items=items, tokens=tokens, spent=spent, reason=reason)
+
+    def _take(self, candidate: Candidate) -> tuple[int, int, str]:
+        name, settings = candidate.name, self.config.current()
+        if settings.target == "roots" and not candidate.root:
+            raise SkipError("nothing", "not a top-level conversation (target=roots)")
+        if self.clock() - candidate.used > settings.sweep_max_age_days * 86_400:
+            raise SkipError("nothing", f"idle for more than {settings.sweep_max_age_days:g} days")
+        if candidate.used < self.since:
+            raise SkipError("nothing", "not used since Stepwell was installed")
+        if not self._rested:
+            self._rested = True
+            self.pause(settings.gap_ms / 1000)
+        deadline = self.clock() + settings.timeout_minutes * 60
+
+        def check() -> None:
+            if why := self.cancelled():
+                raise SkipError("cancelled", why)
+            if self.clock() > deadline:
+                raise SkipError("timed-out", f"not done in {settings.timeout_minutes:g} minutes")
+            if self.host.busy(name):
+                raise SkipError("busy", "a turn is under way")
+
+        check()
+        with self.host.open(name, wake=False) as conversation:
+            basic = conversation.host.has_engine and settings.mode == "basic"
+            excess, cost = steering.excess(conversation), self._cost(conversation, basic)
+        if self.dry:
+            reason = self._limit() if cost > self._left else ""
+            self.spent += min(cost, self._left)
+            return 0, excess, reason
+        self._rested = False
+        with self.host.open(name, wake=True) as conversation:
+            check()
+            if not basic:
+                return self._lower(conversation, check)
+            self.spent += cost
+            return *self.host.compact(conversation, check), ""
+
+    @property
+    def _left(self) -> int:
+        return max(0, self.config.current().sweep_max_tokens - self.spent)
+
+    def _limit(self) -> str:
+        return f"the sweep's limit is reached (sweepMaxTokens={self.config.current().sweep_max_tokens})"
+
+    def _cost(self, conversation: Conversation, basic: bool) -> int:
+        """What a model must read. Raises if there is no call to wake the conversation."""
+        with conversation.lock:
+            if not conversation.view:
+                raise SkipError("nothing", "it has no history")
+            tower, lines = conversation.stored.tower, conversation.lines()
+            total, target = lines.real(size(tower.view)), lines.real(lines.target)
+            if total <= target:
+                raise SkipError("nothing", f"{total:,} tokens, within the target of {target:,}")
+            if basic:
+                if total > self._left:
+                    raise SkipError("nothing", self._limit())
+                return total
+            reads = [lines.real(job.tokens) for job in observe(tower, lines, Demand.TARGET)[0]]
+            if not (tower.pending or choose(tower, lines, protected_from(tower.view, lines.protected_steps))):
+                if not reads:
+                    raise SkipError(
+                        "nothing", f"{total:,} tokens, but only protected steps are left to commit"
+                    )
+                if min(reads) > self._left:
+                    raise SkipError("nothing", self._limit())
+            return sum(reads)
+
+    def _lower(self, conversation: Conversation, check: Callable[[], None]) -> tuple[int, int, str]:
+        """Distill what is missing, then commit. Blocks that were made are kept whatever happens."""
+        if conversation.supply.summarizer is None:
+            raise SkipError("unavailable", "there is no model to summarize with until its next request")
+        try:
+            for _ in range(_ATTEMPTS):
+                self._distill(conversation, check)
+                if not (trouble := conversation.supply.trouble()):
+                    break
+            check()
+            with conversation.lock:
+                before, lines, missing = (
+                    conversation.view,
+                    conversation.lines(),
+                    steering.shortfall(conversation),
+                )
+                # A commit stocks up for the next one, which would spend past the sweep's limit.
+                conversation.supply.purse = 0
+            self.host.commit(conversation)
+        finally:
+            steering.abandon(conversation)
+        with conversation.lock:
+            after, decision = conversation.view, str(conversation.notes.decision)
+        reason = str(trouble or self._limit()) if missing else ""
+        if after[: len(before)] == before:
+            raise SkipError("failed" if missing and trouble else "nothing", reason or decision)
+        items = sum(1 for _ in entries_of(before)) - sum(1 for _ in entries_of(after))
+        return max(0, items), max(0, lines.real(size(before) - size(after))), reason
+
+    def _distill(self, conversation: Conversation, check: Callable[[], None]) -> None:
+        supply, spend = conversation.supply, conversation.notes.observer_spend
+        while supply.summarizer and not supply.observer.admits(supply.summarizer.route):
+            trouble = supply.trouble()
+            if trouble is None or int(trouble.numbers["seconds"]) > _PATIENCE:
+                break
+            if not steering.shortfall(conversation):
+                break
+            check()
+            self.pause(_GLANCE)
+        before = spend.input
+        try:
+            steering.distill(conversation, Demand.TARGET, self._left)
+            while not conversation.wait(_GLANCE):
+                check()
+        finally:
+            self.spent += spend.input - before

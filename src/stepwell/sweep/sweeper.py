@@ -1,0 +1,190 @@
+"""The sweep as a host runs it: each day in the background, or now."""
+
+import contextlib
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from stepwell.config import Config
+from stepwell.errors import LockedError, StepwellError
+from stepwell.sweep.host import SweepHost
+from stepwell.sweep.run import Run
+from stepwell.sweep.schedule import local_time, moment, next_run, switched_off
+from stepwell.sweep.state import STATE_NAME, Result, State, read_state, register, write_state
+
+log = logging.getLogger(__name__)
+
+_TICK = 1.0
+_AFTER_A_FAULT = 600.0
+
+
+@dataclass(frozen=True, slots=True)
+class _Retry:
+    run: Run
+    state: State
+    at: float
+    left: int
+
+
+class Sweeper:
+    """`label` names the host to the user, and `folder` holds its state file and the lock on it.
+
+    Scheduled runs leave alone what has not been used since `installed`.
+    """
+
+    def __init__(
+        self,
+        host: SweepHost,
+        config: Config,
+        label: str,
+        folder: Path,
+        installed: float = 0,
+        clock: Callable[[], float] = time.time,
+        pause: Callable[[float], object] | None = None,
+    ) -> None:
+        self._host, self._config, self._label, self._installed = host, config, label, installed
+        self._path = folder.absolute() / STATE_NAME
+        self._stopping = threading.Event()
+        self._clock, self._pause = clock, pause or self._stopping.wait
+        self._started = clock()
+        self._done: date | None = None
+        """The last day known to be swept, so that an idle tick reads no file."""
+        self._not_before = 0.0
+        self._retry: _Retry | None = None
+        self._threads: list[threading.Thread] = []
+        self.running = False
+
+    def start(self) -> None:
+        """Also watches the settings, so that an edit is applied and recorded while the host is idle."""
+        self._started = self._clock()
+        try:
+            register(self._config, self._label, self._path)
+        except (OSError, ValueError) as error:
+            log.warning("`stepwell status` will not show this sweep: %s", error)
+        for work in (self._config.current, self.tick):
+            self._threads.append(
+                threading.Thread(target=self._repeat, args=[work], name="sweep", daemon=True)
+            )
+            self._threads[-1].start()
+
+    def stop(self) -> None:
+        """A run under way is cancelled, and caught up at the next start. Call before closing the engine."""
+        self._stopping.set()
+        for thread in self._threads:
+            thread.join(timeout=2)
+
+    def run_now(self, cancel: threading.Event | None = None) -> list[Result]:
+        """Blocks until done. Raises a LockedError while another sweep runs."""
+        with self._alone():
+            state = self._state("manual", read_state(self._path).last_run_day)
+            self._retry = None
+            results = list(self._manual(cancel, dry=False).results())
+            self._save(state, results)
+        return results
+
+    def dry_run(self, cancel: threading.Event | None = None) -> list[Result]:
+        """What `run_now` would take and spend. It changes no conversation and calls no model."""
+        return list(self._manual(cancel, dry=True).results())
+
+    def tick(self) -> None:
+        """Do what is due by the clock."""
+        if switched_off(self._config.current()) or self._clock() < self._not_before:
+            return
+        try:
+            if self._due():
+                with self._alone():
+                    # Read under the lock: another process on this profile may have just finished.
+                    self._done = read_state(self._path).last_run_day
+                    if self._due():
+                        self._scheduled()
+            elif (retry := self._retry) and self._clock() >= retry.at:
+                with self._alone():
+                    self._retry = None
+                    if read_state(self._path).last_run_at == retry.state.last_run_at:
+                        self._again(retry)
+        except LockedError:
+            pass
+        except Exception:
+            log.exception("the sweep could not run")
+            self._not_before = self._clock() + _AFTER_A_FAULT
+
+    def _repeat(self, work: Callable[[], object]) -> None:
+        while not self._stopping.wait(_TICK):
+            work()
+
+    def _due(self) -> bool:
+        now = self._clock()
+        return now >= next_run(self._config.current(), now, self._done, self._started)
+
+    @contextlib.contextmanager
+    def _alone(self) -> Iterator[None]:
+        lock = FileLock(self._path.with_suffix(".lock"), mode=0o600)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise LockedError("a sweep is running already; try again when it has finished") from None
+        except OSError as error:
+            raise StepwellError(f"{self._path.parent} cannot be written ({error})") from error
+        self.running = True
+        try:
+            yield
+        finally:
+            self.running = False
+            lock.release()
+
+    def _manual(self, cancel: threading.Event | None, dry: bool) -> Run:
+        def cancelled() -> str:
+            return "the command was cancelled" if cancel and cancel.is_set() else self._stopped()
+
+        return Run(self._host, self._config, self._clock, self._pause, cancelled, dry=dry)
+
+    def _stopped(self) -> str:
+        return "the host stopped" if self._stopping.is_set() else ""
+
+    def _scheduled(self) -> None:
+        def cancelled() -> str:
+            return self._stopped() or switched_off(self._config.current())
+
+        settings = self._config.current()
+        today = local_time(self._clock(), settings).date()
+        state = self._state(
+            "catch-up" if moment(today, settings) < self._started else "scheduled", self._done
+        )
+        run = Run(self._host, self._config, self._clock, self._pause, cancelled, since=self._installed)
+        results = list(run.results())
+        if not (cancelled() and any(result.outcome == "cancelled" for result in results)):
+            self._done, state = today, state.model_copy(update={"last_run_day": today})
+        self._plan_retry(run, self._save(state, results), settings.retries)
+
+    def _again(self, retry: _Retry) -> None:
+        results = {result.session: result for result in retry.state.last_results}
+        busy = {name for name, result in results.items() if result.outcome == "busy"}
+        for result in retry.run.results(only=busy):
+            spent = result.spent + results[result.session].spent
+            results[result.session] = result.model_copy(update={"spent": spent})
+        self._plan_retry(retry.run, self._save(retry.state, list(results.values())), retry.left - 1)
+
+    def _plan_retry(self, run: Run, state: State, left: int) -> None:
+        wanted = left > 0 and any(result.outcome == "busy" for result in state.last_results)
+        at = self._clock() + self._config.current().retry_minutes * 60
+        self._retry = _Retry(run, state, at, left) if wanted else None
+
+    def _state(self, trigger: str, day: date | None) -> State:
+        at = local_time(int(self._clock()), self._config.current())
+        return State(last_run_day=day, last_run_at=at, last_trigger=trigger)
+
+    def _save(self, state: State, results: list[Result]) -> State:
+        state = state.model_copy(update={"last_results": tuple(results)})
+        log.info("%s sweep: %s", state.last_trigger, dict(Counter(result.outcome for result in results)))
+        try:
+            write_state(self._path, state)
+        except OSError as error:
+            log.warning("the sweep's results were not saved: %s", error)
+        return state
