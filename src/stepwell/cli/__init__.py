@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from stepwell._version import VERSION
-from stepwell.cli import dsh, panel
+from stepwell.cli import config, dsh, panel
 from stepwell.errors import StepwellError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(panel.panel)
+app.add_typer(config.app, name="config")
 app.add_typer(dsh.app, name="dsh")
 
 

@@ -59,7 +59,9 @@ def write_state(path: Path, state: State) -> None:
     write_atomically(path, state.model_dump_json(by_alias=True, indent=2) + "\n")
 
 
-class _Entry(_Model):
+class HostEntry(_Model):
+    """A host that has started from our home, with the settings that it brought."""
+
     label: str
     state: Path
     host: dict[str, Any]
@@ -69,8 +71,17 @@ class _Entry(_Model):
 def register(config: Config, label: str, state: Path) -> None:
     """One file for each host, so that none needs a lock. Its own settings may move its schedule."""
     name = hashlib.blake2b(bytes(state), digest_size=8).hexdigest()
-    entry = _Entry(label=label, state=state, host=config.host, fixed=config.fixed)
+    entry = HostEntry(label=label, state=state, host=config.host, fixed=config.fixed)
     write_atomically(config.path.parent / _HOSTS / f"{name}.json", entry.model_dump_json(indent=2) + "\n")
+
+
+def hosts(home: Path) -> list[HostEntry]:
+    """Without those whose folder has been deleted."""
+    found = []
+    for path in (home / _HOSTS).glob("*.json"):
+        with contextlib.suppress(OSError, ValidationError):
+            found.append(HostEntry.model_validate_json(path.read_bytes()))
+    return sorted((entry for entry in found if entry.state.parent.is_dir()), key=lambda entry: entry.label)
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,13 +99,10 @@ def sweeps(home: Path, now: float | None = None) -> list[SweepStatus]:
     """The last and next run of each host that sweeps from this home, whether or not it is running."""
     now = time.time() if now is None else now
     found = []
-    for path in (home / _HOSTS).glob("*.json"):
-        with contextlib.suppress(OSError, ValidationError, SettingsError):
-            entry = _Entry.model_validate_json(path.read_bytes())
-            if not entry.state.parent.is_dir():  # The profile has been deleted.
-                continue
+    for entry in hosts(home):
+        with contextlib.suppress(SettingsError):
             settings, last = Config(home, entry.host, entry.fixed).current(), read_state(entry.state)
             at = next_run(settings, now, last.last_run_day, started=0 if settings.catch_up else now)
             off = switched_off(settings)
             found.append(SweepStatus(entry.label, last, None if off else local_time(at, settings), off))
-    return sorted(found, key=lambda status: status.label)
+    return found

@@ -1,0 +1,121 @@
+"""`stepwell config`: see and change the settings."""
+
+import json
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from stepwell.errors import InputError
+
+if TYPE_CHECKING:
+    from stepwell.config import Config
+
+app = typer.Typer(rich_markup_mode=None)
+
+_WIDEST = 24
+_LONGEST = 60
+
+
+@app.callback(invoke_without_command=True)
+def show(
+    context: typer.Context,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Show each setting and where its value comes from, or change some."""
+    if context.invoked_subcommand:
+        return
+    config = _config()
+    described = _describe(config)
+    if as_json:
+        print(json.dumps({"path": str(config.path), "fault": config.fault, "settings": described}, indent=2))
+    else:
+        _print(described, described)
+        print(f"\nSaved values are in {config.path}")
+    if config.fault:
+        print(f"stepwell: {config.fault}", file=sys.stderr)
+        raise typer.Exit(1)
+
+
+@app.command("set")
+def set_values(pairs: Annotated[list[str], typer.Argument(metavar="KEY=VALUE...")]) -> None:
+    """Save all of the values, or none. Running sessions follow at once.
+
+    35%, 0.35 and 200k are understood. modelPolicies takes JSON, and KEY= clears a value that is optional.
+    """
+    values = dict(map(_parse, pairs))
+    config = _config()
+    config.set(values, by="cli")
+    _print(_describe(config), values)
+
+
+@app.command()
+def reset(keys: Annotated[list[str], typer.Argument(metavar="KEY...")]) -> None:
+    """Forget saved values, so that the host's or the default applies."""
+    config = _config()
+    config.reset(keys, by="cli")
+    _print(_describe(config), keys)
+
+
+def _config() -> "Config":
+    import logging
+
+    from stepwell.config import Config
+    from stepwell.home import default_home
+
+    # A fault is reported here, once; with no handler, logging would print it as well.
+    logging.getLogger("stepwell.config").addHandler(logging.NullHandler())
+    return Config(default_home())
+
+
+def _parse(pair: str) -> tuple[str, object]:
+    from stepwell.settings import Settings
+
+    key, equals, text = pair.partition("=")
+    if not (key and equals):
+        raise InputError(f"{pair:.80} is not KEY=VALUE, such as thresholdRatio=60%")
+    default = Settings().model_dump(mode="json", by_alias=True).get(key, "")
+    if default is None and text.lower() in ("", "unset", "none", "null"):
+        return key, None
+    if isinstance(default, list):
+        try:
+            return key, json.loads(text or "[]")
+        except (ValueError, RecursionError):
+            pass  # The schema refuses it, and shows what it takes.
+    return key, text
+
+
+def _describe(config: "Config") -> dict[str, dict[str, Any]]:
+    """`hosts` holds the values that differ in a host, by its own configuration or flags."""
+    from stepwell.sweep.state import hosts
+
+    saved, sources = config.saved, config.sources()
+    values = config.current().model_dump(mode="json", by_alias=True) | saved
+    layers = {host.label: host.host | saved | host.fixed for host in hosts(config.path.parent)}
+    return {
+        key: {
+            "value": value,
+            "source": sources[key],
+            "hosts": {label: own[key] for label, own in layers.items() if own.get(key, value) != value},
+        }
+        for key, value in values.items()
+    }
+
+
+def _print(described: dict[str, dict[str, Any]], keys: Iterable[str]) -> None:
+    rows = [(key, _text(found["value"]), found) for key in keys if (found := described.get(key))]
+    left = max((len(key) for key, _, _ in rows), default=0)
+    middle = min(_WIDEST, max((len(value) for _, value, _ in rows), default=0))
+    for key, value, found in rows:
+        others = "".join(f"; {_text(own)} in {label}" for label, own in found["hosts"].items())
+        print(f"{key:{left}}  {value:{middle}}  {found['source']}{others}")
+
+
+def _text(value: object) -> str:
+    if value is None:
+        return "unset"
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    if isinstance(value, str) and value:
+        return text[1:-1] if len(value) <= _LONGEST else f"{text[1:_LONGEST]}..."
+    return text
