@@ -95,10 +95,12 @@ class Config:
     def _read(self) -> dict[str, Any]:
         try:
             content = self.path.read_bytes()
-            saved = json.loads(content) if content.strip() else {}
+            saved = json.loads(content.decode(json.detect_encoding(content)).strip() or "{}")
         except FileNotFoundError:
             return {}
-        except (OSError, ValueError) as error:
+        except UnicodeError as error:
+            raise SettingsError({"": f"{self.path} is not UTF-8 text; save it as UTF-8"}) from error
+        except (OSError, ValueError, RecursionError) as error:
             raise SettingsError({"": f"{self.path} cannot be read ({error}); fix or delete it"}) from error
         if not isinstance(saved, dict):
             raise SettingsError({"": f"{self.path} does not hold a JSON object; fix or delete it"})
@@ -118,8 +120,10 @@ class Config:
         self._fault = ""
         self._take(saved)
         if saved != self._last_applied():
-            with contextlib.suppress(OSError), self._writing():
-                self._append_audit(saved, "file")
+            with contextlib.suppress(OSError, SettingsError), self._writing():
+                # Another process may have saved and recorded newer values while we waited for the lock.
+                if self._tidy(self._read()) == saved:
+                    self._append_audit(saved, "file")
 
     def _take(self, saved: dict[str, Any]) -> None:
         self._settings, self._saved = self._resolve(saved), saved

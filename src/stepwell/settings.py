@@ -3,7 +3,7 @@
 import difflib
 import re
 import zoneinfo
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -125,9 +125,11 @@ class Settings(_Model):
         '"window": 128000, "triggerRatio": 0.3}]',
     )
     observer_provider: str = _key(
-        "", "observer", "The provider that distills; empty follows the conversation."
+        "", "observer", "The provider that distills; empty follows the conversation.", max_length=200
     )
-    observer_model: str = _key("", "observer", "The model that distills; empty follows the conversation.")
+    observer_model: str = _key(
+        "", "observer", "The model that distills; empty follows the conversation.", max_length=200
+    )
     observer_concurrency: Count = _key(
         10, "observer", "Summary calls at once, over all conversations.", ge=1, le=100
     )
@@ -152,7 +154,13 @@ class Settings(_Model):
         "`auto` answers in the conversation's language, `zh` in Chinese; `host` is DSH's own instruction.",
         allowed="auto, zh, host or custom",
     )
-    summary_prompt: str = _key("", "observer", "The instruction used in `custom` mode.", max_length=20_000)
+    summary_prompt: str = _key(
+        "",
+        "observer",
+        "The instruction used in `custom` mode.",
+        allowed="text of up to 20,000 characters",
+        max_length=20_000,
+    )
     inline_max_ratio: Ratio = _key(
         0.02, "recall", "One page of `decompress`; at least 1,000 tokens.", "window", ge=0.001, le=0.5
     )
@@ -239,13 +247,15 @@ def validate(values: Mapping[str, object]) -> Settings:
             extra = _FIELDS[key].json_schema_extra
             allowed = extra.get("allowed") if isinstance(extra, dict) else ""
             why = f"allowed: {allowed}" if allowed else found["msg"]
-            if inner:
+            if inner and found["type"] == "extra_forbidden":
+                why = unknown_key(inner[-1], map(to_camel, ModelPolicy.model_fields), "part of a policy")
+            elif inner:
                 why = f"at {'.'.join(inner)}: {found['msg']}; {why}"
             problems[key] = f"{key}={str(values[key])[:200]} is refused ({why})"
         raise SettingsError(problems) from None
 
 
-def unknown_key(key: str) -> str:
-    by_lower = {known.lower(): known for known in KEYS}
+def unknown_key(key: str, keys: Iterable[str] = KEYS, kind: str = "a setting") -> str:
+    by_lower = {known.lower(): known for known in keys}
     close = difflib.get_close_matches(key.lower().replace("_", ""), by_lower, n=1)
-    return f"{key} is not a setting" + (f"; did you mean {by_lower[close[0]]}?" if close else "")
+    return f"{key} is not {kind}" + (f"; did you mean {by_lower[close[0]]}?" if close else "")
