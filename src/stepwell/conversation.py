@@ -144,11 +144,16 @@ class Conversation:
             notes.sent = after + (notes.shape.overhead if notes.shape else 0)
             self.explain(planned.decision)
             if planned.commits or occasion is Occasion.REQUEST:
-                before, real = int(planned.decision.numbers["size"]), round(after * notes.scale)
+                before, real = int(planned.decision.numbers.get("size", 0)), round(after * notes.scale)
                 self.record.add_sample(real, before - real if planned.commits else None)
             self.restock()
             if planned.commits:
                 log.info("%s: %s", self.record.name, planned.decision)
+
+    def stand_by(self, decision: Reason, occasion: Occasion) -> None:
+        """Note a step that was left to the host's own engine."""
+        with self.lock:
+            self.conclude(Plan(decision, self.view), occasion)
 
     def restock(self) -> None:
         with self.lock:

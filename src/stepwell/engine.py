@@ -87,6 +87,13 @@ class Engine:
             notes.rewritten = min(notes.rewritten, last)
             cut_blocks(self.archive.copy(source, name, notes, last), last)
 
+    def set_aside(self, name: str, other: str) -> None:
+        """Keep a conversation under another name, so that its own can start afresh."""
+        with self._lock:
+            if name in self._open:
+                self._close(name)
+            self.archive.rename(name, other)
+
     def close(self) -> None:
         self.observer.close()
         with self._lock:

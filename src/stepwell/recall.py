@@ -47,7 +47,7 @@ TOOLS: list[dict[str, Any]] = [
                 "range": {
                     "type": "array",
                     "items": {"type": "string"},
-                    "description": 'Instead of blockId: the first and last ref, such as ["m00012", "m00030"].',
+                    "description": 'Instead of blockId: first and last ref, such as ["m00012", "m00030"].',
                 },
                 "inline": {"type": "boolean", "description": "Ask for a much larger page."},
                 "offset": {"type": "integer", "description": "Where to go on, as the previous page gave it."},

@@ -76,10 +76,11 @@ class StoredTower:
     def save(self, blocks: Sequence[Block]) -> None:
         """New blocks, or new summaries for old ones."""
         with self.record.transaction():
+            new = {block.id for block in blocks if self.record.blocks.get(block.id) is None}
             for block in blocks:
                 self.record.blocks.save(block)
         for block in blocks:
-            if block.id in self.tower.blocks or block.id >= self.tower.next_block:
+            if block.id in self.tower.blocks or block.id in new:
                 self.tower = self.tower.adding(block)
             self.digests.pop(block.id, None)
             if block.awaits_repair:

@@ -127,6 +127,10 @@ class Archive:
             )
         return record
 
+    def rename(self, name: str, other: str) -> None:
+        with self._database.writing() as db:
+            db.execute("UPDATE conversations SET name = ? WHERE name = ?", (checked(other), name))
+
     def lock(self, name: str) -> BaseFileLock:
         """The right to write a conversation. The system takes it back when the process dies."""
         path = self._home / "locks" / hashlib.blake2b(checked(name).encode(), digest_size=12).hexdigest()

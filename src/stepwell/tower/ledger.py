@@ -1,5 +1,6 @@
 """Blocks, the jobs that make them, and the one test of whether a block is usable."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -64,8 +65,10 @@ class Tower:
         blocks = {**self.blocks, block.id: block}
         return replace(self, blocks=blocks, next_block=max(self.next_block, block.id + 1))
 
-    def items(self, first: int, last: int) -> list[Item]:
-        return [item for item in self.view if first <= item.first and item.last <= last]
+    def items(self, first: int, last: int) -> View:
+        """Those of the view that lie within these refs."""
+        start = bisect_left(self.view, first, key=lambda item: item.first)
+        return self.view[start : bisect_right(self.view, last, key=lambda item: item.last)]
 
 
 _Ranged = TypeVar("_Ranged", Block, Job)

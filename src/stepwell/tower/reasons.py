@@ -21,7 +21,10 @@ _TEXTS = {
     "made {digests} digests and clipped {clips} entries, leaving {after:,}",
     "overflow": "the provider refused a request with {size:,} tokens of history: committed {blocks} blocks, "
     "made {digests} digests and clipped {clips} entries, leaving {after:,}",
-    "basic": "DSH's own engine compacts (mode=basic), at {line:,} tokens by its own count",
+    "basic": "DSH's own engine compacts (mode=basic), at {line:,} tokens by its own count; "
+    "it keeps {reserve:,} of the window for output and {headroom:,} as headroom",
+    "basic-no-line": "DSH's own engine cannot compact (mode=basic): its output reserve of {reserve:,} and "
+    "headroom of {headroom:,} fill the window of {window:,}; use mode=tower",
     "no-room": "{error}",
     # Observations: whether to distill.
     "below-target": "history is {size:,} tokens, below the target at {target:,}: nothing to distill",

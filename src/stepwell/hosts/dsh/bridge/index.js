@@ -1,3 +1,93 @@
-export const name = 'stepwell';
+// Stepwell's DSH plugin: the wiring. bridge.js carries steps to the Python sidecar, which makes every decision.
+/** @import { Agent, Context, Json } from './types.js' */
+import { join } from 'node:path';
+import { Bridge } from './bridge.js';
+import { registerPins, registerStatus, registerTools, showStatus } from './commands.js';
+import { Faults, warn } from './faults.js';
+import { loadHost, readLaunch } from './host.js';
+import { Sidecar } from './sidecar.js';
+import { summarize } from './summarize.js';
 
-export function apply() {}
+export const name = 'stepwell';
+export const inject = ['llm', 'tokenMeter', 'sessions', 'agents', 'tools'];
+
+/** @param {Context} ctx */
+export async function apply(ctx) {
+  const faults = new Faults();
+  /** @type {Bridge | undefined} */
+  let bridge;
+  /** @type {(() => void)[]} */
+  const registrations = [() => registerStatus(ctx, faults, () => bridge)];
+  /** @type {WeakMap<Agent, string>} */
+  const told = new WeakMap();
+  /** @param {Agent} agent @param {string} text */
+  const tell = (agent, text) => {
+    if (told.get(agent) === text) return;
+    told.set(agent, text);
+    if (!faults.current) warn(text);
+    showStatus(ctx, agent);
+  };
+
+  // Names are registered only once DSH has booted: a plugin that found its name taken by us would fail.
+  const register = () => {
+    for (const registration of registrations.splice(0)) {
+      try {
+        registration();
+      } catch (error) {
+        warn(String(error));
+      }
+    }
+  };
+  ctx.on('agent/created', register);
+
+  try {
+    const started = await start(ctx, faults);
+    registrations.push(
+      () => registerTools(ctx, started),
+      () => registerPins(ctx, started),
+    );
+    started.tell = tell;
+    bridge = started;
+  } catch (error) {
+    faults.report(error);
+    ctx.on('agent/pre-step', (/** @type {Json} */ { agent }, /** @type {Function} */ next) => {
+      tell(agent, faults.describe());
+      return next();
+    });
+  }
+  if (ctx.agents.list?.().length) register();
+}
+
+/** @param {Context} ctx @param {Faults} faults */
+async function start(ctx, faults) {
+  const launch = readLaunch();
+  faults.log = join(launch.home, 'stepwell.log');
+  const host = await loadHost(ctx);
+  const sidecar = new Sidecar(launch, faults);
+  const bridge = new Bridge(host, sidecar, faults);
+  sidecar.methods.summarize = (request, signal) => summarize(bridge, request, signal);
+  sidecar.methods.record = ({ session, type, data }) => bridge.find(session)?.record(type, data);
+
+  const first = { prepend: true };
+  /** @param {Json} _ @param {{agent?: Agent}} context @param {() => Promise<Json>} next */
+  const assembled = async (_, { agent }, next) => {
+    const assembly = await next();
+    try {
+      if (agent) bridge.link(agent).assembly = assembly;
+    } catch (error) {
+      faults.report(error);
+    }
+    return assembly;
+  };
+  ctx.on('system-prompt/assemble', assembled, first);
+  ctx.on('agent/pre-step', bridge.beforeStep.bind(bridge), first);
+  ctx.on('agent/request-error', bridge.requestFailed.bind(bridge), first);
+  ctx.on('agent/turn-stopping', bridge.endOfTurn.bind(bridge));
+  ctx.on('agent/disposed', (/** @type {Json} */ { agent }) => void bridge.close(agent).catch(() => {}));
+  ctx.effect(() => () => {
+    bridge.engines.release();
+    sidecar.stop();
+  });
+  sidecar.start();
+  return bridge;
+}

@@ -1,0 +1,164 @@
+// Carries each step of each session to the sidecar, and its answer back. It decides nothing.
+// No fault in here may end a turn: whatever goes wrong, DSH's own compaction takes that step.
+/** @import { Faults } from './faults.js' */
+/** @import { Sidecar } from './sidecar.js' */
+/** @import { Agent, Host, Json, Plan } from './types.js' */
+import { setImmediate } from 'node:timers/promises';
+import { carryOut } from './commit.js';
+import { Engines } from './engines.js';
+import { Link } from './link.js';
+
+const NO_ENGINE =
+  "This session's preset has no compaction engine, so its history is not compacted. Recall works.";
+
+export class Bridge {
+  /** @type {Map<string, Link>} */
+  #links = new Map();
+  /** Shows the user what is wrong in a session. @type {(agent: Agent, text: string) => void} */
+  tell = () => {};
+
+  /** @param {Host} host @param {Sidecar} sidecar @param {Faults} faults */
+  constructor(host, sidecar, faults) {
+    this.host = host;
+    this.sidecar = sidecar;
+    this.faults = faults;
+    this.engines = new Engines(host.ctx, (agent) => this.find(agent.session.id));
+  }
+
+  /** @param {string} sessionId */
+  find(sessionId) {
+    return this.#links.get(sessionId);
+  }
+
+  /** @param {Agent} agent */
+  link(agent) {
+    let link = this.find(agent.session.id);
+    if (link?.session !== agent.session) {
+      link = new Link(this.host, this.sidecar, agent);
+      this.#links.set(agent.session.id, link);
+    }
+    return /** @type {Link} */ (link);
+  }
+
+  /** @param {Agent} agent */
+  async close(agent) {
+    const { id } = agent.session;
+    const link = this.find(id);
+    if (!link || link.session !== agent.session) return;
+    this.#links.delete(id);
+    await link
+      .queue(async () => this.find(id) ?? this.sidecar.call('close', { session: id }))
+      .catch(() => {});
+  }
+
+  /** Before a request. @param {Json} payload @param {() => Promise<Json>} next */
+  async beforeStep({ agent, messages, turn, signal }, next) {
+    const plan = await this.#step(agent, { occasion: 'request', incoming: messages }, turn, signal);
+    const decision = await next();
+    const shortened = plan.incoming ?? {};
+    if (!decision.messages?.some((/** @type {Json} */ { id }) => id in shortened)) return decision;
+    const shorten = (/** @type {Json} */ message) => ({
+      ...message,
+      content: shortened[message.id] ?? message.content,
+    });
+    return { ...decision, messages: decision.messages.map(shorten) };
+  }
+
+  /** @param {Json} payload */
+  async endOfTurn({ agent, turn, signal }) {
+    await this.#step(agent, { occasion: 'turn-end' }, turn, signal);
+  }
+
+  /** The sidecar knows more wordings of an overflow than DSH does. @param {Json} payload @param {() => Promise<Json>} next */
+  async requestFailed({ agent, turn, step, failure, signal }, next) {
+    const link = this.find(agent.session.id);
+    if (!link || signal.aborted) return next();
+    if (link.retried === `${turn}/${step}`) {
+      link.delegated = true;
+      return next();
+    }
+    const generation = agent.session.surface.replaceGeneration;
+    const certain = failure.code === 'CONTEXT_WINDOW_EXCEEDED';
+    await this.#step(agent, { occasion: 'overflow', error: String(failure.message), certain }, turn, signal);
+    if (agent.session.surface.replaceGeneration === generation) return next();
+    link.retried = `${turn}/${step}`;
+    return { kind: 'retry' };
+  }
+
+  /**
+   * Commit what is ready, down to the target, in an idle session. Throws during a turn.
+   * A prompt that arrives meanwhile waits only for these few writes.
+   * @param {Agent} agent @returns {Promise<Plan>}
+   */
+  commitWhileIdle(agent) {
+    return agent.runMaintenance(async (/** @type {AbortSignal} */ signal) => {
+      const plan = await this.#commit(
+        this.link(agent),
+        this.engines.of(agent),
+        { occasion: 'asked' },
+        null,
+        signal,
+      );
+      await this.host.ctx.sessions.flush(agent.session);
+      return plan;
+    });
+  }
+
+  /** @param {Agent} agent @param {Json} params @param {number} turn @param {AbortSignal} signal @returns {Promise<Plan>} */
+  async #step(agent, params, turn, signal) {
+    /** @type {Plan} */
+    let plan = {};
+    try {
+      const link = this.link(agent);
+      link.delegated = true;
+      const engine = this.engines.of(agent);
+      plan = engine
+        ? await this.#commit(link, engine, params, turn, signal)
+        : { ...(await link.ask('sync')), notice: NO_ENGINE };
+      if (engine) this.engines.configure(engine, plan.stock);
+      link.delegated = plan.stock?.auto ?? false;
+      link.notice = plan.notice ?? '';
+      this.faults.clear();
+      // An engine that was built with `auto: false` has no listener to ask it.
+      if (
+        link.delegated &&
+        params.occasion === 'request' &&
+        this.engines.stock(engine).config.auto === false
+      ) {
+        await engine.compactIfNeeded(agent, 'pressure', signal);
+      }
+    } catch (error) {
+      if (signal.aborted || this.sidecar.stopped) return plan;
+      this.faults.report(error);
+    }
+    const text = this.faults.describe() || plan.notice;
+    if (text) this.tell(agent, text);
+    return plan;
+  }
+
+  /**
+   * @param {Link} link @param {Json} engine @param {Json} params @param {number | null} turn @param {AbortSignal} signal
+   * @returns {Promise<Plan>}
+   */
+  #commit(link, engine, params, turn, signal) {
+    return link.queue(async () => {
+      const headroom = engine?.config?.headroomTokens ?? 0;
+      /** @type {[Plan, void]} */
+      const [plan] = await Promise.all([link.call('step', { ...params, headroom }), this.#measure(link)]);
+      if (signal.aborted || !(plan.swaps?.length || plan.clips?.length)) return plan;
+      try {
+        await carryOut(link, engine, plan, turn, signal);
+      } finally {
+        // The sidecar learns what was written from the log, like everything else. Nobody waits for that.
+        link.ask('sync', { restock: true }).catch(() => {});
+      }
+      return plan;
+    });
+  }
+
+  /** Done while the sidecar works. It also keeps DSH's meter warm, whose first call is slow. @param {Link} link */
+  async #measure(link) {
+    await setImmediate();
+    link.hostTokens = this.host.ctx.tokenMeter.measure(link.session).totalTokens;
+  }
+}

@@ -1,0 +1,79 @@
+// DSH's compaction engines stay mounted. On each instance we take over two methods, and keep the old ones.
+/** @import { Link } from './link.js' */
+/** @import { Agent, Context, Engine, Json, Plan } from './types.js' */
+import { AUTHOR } from './commit.js';
+import { expectMethods } from './host.js';
+
+const ORIGINAL = Symbol.for('cordis.original');
+const TAKEN = ['compactIfNeeded', 'summarize'];
+
+export class Engines {
+  /** Each engine as we found it. @type {Map<Engine, {config: Json, summarize: Function, own: Json}>} */
+  #stock = new Map();
+
+  /** @param {Context} ctx @param {(agent: Agent) => Link | undefined} linkOf */
+  constructor(ctx, linkOf) {
+    this.ctx = ctx;
+    this.linkOf = linkOf;
+  }
+
+  /** The agent's engine, taken over. In `web` each preset has its own, or none. @param {Agent} agent */
+  of(agent) {
+    const found = this.ctx.get('agentPresets')?.serviceFor(agent, 'compaction') ?? this.ctx.get('compaction');
+    const engine = found?.[ORIGINAL] ?? found;
+    if (engine && !this.#stock.has(engine)) this.#takeOver(engine);
+    return engine;
+  }
+
+  /** The engine's own configuration and summarizer. @param {Engine} engine */
+  stock(engine) {
+    return /** @type {{config: Json, summarize: Function}} */ (this.#stock.get(engine));
+  }
+
+  /**
+   * Apply our lines, or with none put back the engine's own. It reads `config` whole at each step;
+   * `retainTokens`, and its own lines for a model, would beat ours.
+   * @param {Engine} engine @param {Plan['stock']} lines
+   */
+  configure(engine, lines) {
+    const { config } = this.stock(engine);
+    const { thresholdRatio, retainRatio } = lines ?? {};
+    if (thresholdRatio === undefined) return void (engine.config = config);
+    const withoutLines = (/** @type {Json} */ policy) =>
+      Object.fromEntries(Object.entries(policy).filter(([key]) => !/^(thresholdRatio|retain)/.test(key)));
+    const modelPolicies = (config.modelPolicies ?? []).map(withoutLines);
+    engine.config = Object.freeze({ ...withoutLines(config), thresholdRatio, retainRatio, modelPolicies });
+  }
+
+  release() {
+    for (const [engine, { config, own }] of this.#stock) {
+      for (const method of TAKEN) delete engine[method];
+      Object.assign(engine, own, { config });
+    }
+    this.#stock.clear();
+  }
+
+  /** @param {Engine} engine */
+  #takeOver(engine) {
+    expectMethods(engine, 'compaction', [...TAKEN, 'compactRegion']);
+    const { compactIfNeeded, summarize, config } = engine;
+    const own = Object.fromEntries(
+      TAKEN.filter((key) => Object.hasOwn(engine, key)).map((key) => [key, engine[key]]),
+    );
+    this.#stock.set(engine, { config, summarize, own });
+    const { linkOf } = this;
+    engine.compactIfNeeded = async function (/** @type {Agent} */ agent, /** @type {Json[]} */ ...rest) {
+      return linkOf(agent)?.delegated === false ? null : compactIfNeeded.call(this, agent, ...rest);
+    };
+    engine.summarize = async function (
+      /** @type {Json} */ input,
+      /** @type {Agent} */ agent,
+      /** @type {Json} */ signal,
+    ) {
+      const text = linkOf(agent)?.prepared;
+      return text
+        ? { summary: [{ type: 'text', text }], ...AUTHOR }
+        : summarize.call(this, input, agent, signal);
+    };
+  }
+}

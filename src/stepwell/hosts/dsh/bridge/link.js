@@ -1,0 +1,139 @@
+// One session's line to the sidecar. Every call first brings it the log's new events, so they stay in step.
+/** @import { Sidecar } from './sidecar.js' */
+/** @import { Agent, Host, Json } from './types.js' */
+import { expectMethods } from './host.js';
+
+export const PINS = 'plugin:stepwell/pins';
+const OFF_SURFACE = new Set(['agent/inbox/spliced', 'plugin:stepwell/block', PINS]);
+const EVENTS_AT_ONCE = 1000;
+const OPENING_MS = 60_000;
+
+export class Link {
+  /** The next request's prompt, tools and model, which the log does not show yet. @type {Json} */
+  assembly = null;
+  /** DSH's own count, for showing beside ours. */
+  hostTokens = 0;
+  /** Set while DSH's engine is to decide for this session. */
+  delegated = true;
+  /** The text that the engine is to take as its summary. @type {string | null} */
+  prepared = null;
+  /** The step whose request has been retried after an overflow. */
+  retried = '';
+  notice = '';
+  /** @type {Promise<unknown>} */
+  #queue = Promise.resolve();
+  #sent = { seq: 0, generation: 0, fixed: '' };
+  /** The model selected last, and the seq of the last answer at that time. */
+  #selected = '';
+  #selectedAfter = -1;
+  /** @type {Json} */
+  #pins;
+
+  /** @param {Host} host @param {Sidecar} sidecar @param {Agent} agent */
+  constructor(host, sidecar, agent) {
+    expectMethods(agent.session, 'session', ['eventAt', 'append', 'requestHeader', 'deriveEventMessage']);
+    this.host = host;
+    this.sidecar = sidecar;
+    this.agent = agent;
+    this.session = agent.session;
+  }
+
+  /** The latest record of pins. @returns {{pins: string[], text: string}} */
+  get pins() {
+    for (let seq = this.session.seq - 1; seq >= 0 && !this.#pins; seq -= 1) {
+      const event = this.session.eventAt(seq);
+      if (event.type === PINS) this.#pins = event.data;
+    }
+    return (this.#pins ??= { pins: [], text: '' });
+  }
+
+  /** @param {string} type @param {Json} data */
+  record(type, data) {
+    this.host.appendPluginRecord(this.session, type, data);
+    if (type === PINS) this.#pins = data;
+  }
+
+  /** One job at a time, so that a plan is carried out before the next is made. @template T @param {() => Promise<T>} job */
+  queue(job) {
+    const result = this.#queue.then(job);
+    this.#queue = result.catch(() => {});
+    return result;
+  }
+
+  /** @param {string} method @param {Json} params @returns {Promise<Json>} */
+  ask(method, params = {}) {
+    return this.queue(() => this.call(method, params));
+  }
+
+  /** For a job that is in the queue already. @param {string} method @param {Json} params @returns {Promise<Json>} */
+  async call(method, params) {
+    const { session, sidecar } = this;
+    const route = await this.#route();
+    for (let restarts = 0, opening = false; restarts < 4; ) {
+      if (this.#sent.generation !== sidecar.generation) this.#sent = { seq: 0, generation: 0, fixed: '' };
+      const from = this.#sent.seq;
+      const { events, to } = this.#eventsFrom(from);
+      const more = to < session.seq;
+      const { system, tools } = this.#fixed();
+      const about = { tokens: this.hostTokens, root: session.header.origin !== 'subagent' };
+      const delta = { session: session.id, from, to, events, more, route, about };
+      const changed = system + tools === this.#sent.fixed ? {} : { system, tools };
+      opening ||= from === 0 || more;
+      this.#sent.generation = 0; // If the call fails, the next one starts over.
+      const answer = await sidecar.call(
+        more ? 'sync' : method,
+        { ...delta, ...changed, ...(more ? {} : params) },
+        opening ? OPENING_MS : undefined,
+      );
+      if (answer.resend) restarts += 1;
+      else this.#sent = { seq: to, generation: sidecar.generation, fixed: system + tools };
+      if (!answer.resend && !more) return answer;
+    }
+    throw new Error(`the sidecar cannot follow the log of ${session.id}`);
+  }
+
+  /** @param {number} from */
+  #eventsFrom(from) {
+    const events = [];
+    let to = from;
+    for (; to < this.session.seq && events.length < EVENTS_AT_ONCE; to += 1) {
+      const { type, seq, data, surfaceOp } = this.session.eventAt(to);
+      // A message's event also holds its stream and its metadata, which repeat it.
+      if (surfaceOp)
+        events.push({ type, seq, surfaceOp, data: { message: data.message ?? data, usage: data.usage } });
+      else if (OFF_SURFACE.has(type)) events.push({ type, seq, data });
+    }
+    return { events, to };
+  }
+
+  #fixed() {
+    const sections = this.assembly?.sections ?? [];
+    return {
+      system: this.session.requestHeader()
+        ? ''
+        : sections.map((/** @type {Json} */ { text }) => text).join('\n\n'),
+      tools: JSON.stringify(this.assembly?.tools ?? this.session.requestHeader()?.tools ?? []),
+    };
+  }
+
+  /** The last request's model, unless another has been selected since. */
+  async #route() {
+    const header = this.session.requestHeader();
+    const next = this.assembly?.variables?.model ? this.assembly.variables : null;
+    const selected = next ? `${next.provider}/${next.model}` : '';
+    if (selected !== this.#selected) [this.#selected, this.#selectedAfter] = [selected, this.#lastAnswer()];
+    const switching = next && this.#selectedAfter === this.#lastAnswer();
+    const { provider = '', model = '' } = (switching ? next : header?.config) ?? next ?? this.agent.options;
+    const info = await this.host.ctx.llm.resolveModelInfo(provider, model).catch(() => ({}));
+    const same = header?.config.provider === provider && header.config.model === model;
+    const reserve =
+      (same ? header.config.maxTokens : this.agent.options.maxTokens) ?? info.defaultMaxTokens ?? 0;
+    return { provider, model, window: info.context?.contextWindow ?? 0, reserve };
+  }
+
+  #lastAnswer() {
+    return this.session.surface.nodes.findLast(
+      (/** @type {number} */ seq) => this.session.eventAt(seq).type === 'assistant/message',
+    );
+  }
+}

@@ -1,0 +1,42 @@
+// DSH publishes no types that a plugin without dependencies could use, so its objects are opaque here.
+export type Context = any;
+export type Agent = any;
+export type Session = any;
+export type Engine = any;
+export type Json = any;
+
+/** DSH's own modules, as the running process has them. */
+export interface Host {
+  ctx: Context;
+  appendPluginRecord(session: Session, type: string, data: Json): number;
+  createUserMessage(message: Json): Json;
+  compactCheckpointSource(compactionId: string): Json;
+  toolPairingBalancedBefore(session: Session, seq: number): boolean;
+  toolPairingBalancedAfter(session: Session, seq: number): boolean;
+}
+
+/** Written by `stepwell dsh install`. */
+export interface Launch {
+  python: string;
+  home: string;
+  version: string;
+  installedAt: number;
+}
+
+export interface Swap {
+  start: number;
+  end: number;
+  text: string;
+}
+
+/** The sidecar's answer to `step`. */
+export interface Plan {
+  swaps?: Swap[];
+  clips?: { seq: number; content: Json[] }[];
+  /** Shorter content for messages that are about to enter, by id. */
+  incoming?: Record<string, Json[]>;
+  decision?: string;
+  /** Leave the decision to DSH's engine, with these keys set on it. */
+  stock?: { auto: boolean; thresholdRatio?: number; retainRatio?: number };
+  notice?: string;
+}

@@ -1,0 +1,61 @@
+"""The Python process behind the DSH plugin. It lives as long as the bridge keeps its stdin open."""
+
+import argparse
+import json
+import logging
+import os
+import signal
+import sys
+from pathlib import Path
+
+from stepwell._version import VERSION
+from stepwell.conversation import Host
+from stepwell.engine import Engine
+from stepwell.errors import StepwellError
+from stepwell.home import log_to_file
+from stepwell.hosts.dsh.pipe import Handler, Pipe
+from stepwell.hosts.dsh.sessions import Sessions
+
+log = logging.getLogger("stepwell.sidecar")
+
+HOST = Host("dsh", wrapper=105, has_engine=True)
+
+
+def serve(engine: Engine, pipe: Pipe) -> None:
+    sessions = Sessions(engine, pipe)
+    handlers: dict[str, Handler] = {"hello": lambda params: {"version": VERSION}, **sessions.handlers()}
+    pipe.serve(handlers)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--home", type=Path, required=True)
+    parser.add_argument("--check", action="store_true", help="open the home, print the version and end")
+    arguments = parser.parse_args()
+    try:
+        engine = Engine(arguments.home, HOST)
+        log_to_file(arguments.home)
+    except (StepwellError, OSError) as error:
+        sys.exit(str(error))
+    if arguments.check:
+        engine.close()
+        print(json.dumps({"version": VERSION}))
+        return
+
+    # Ctrl+C reaches the whole process group, but DSH may still have work for us while it shuts down.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    pipe = Pipe(sys.stdin.buffer, sys.stdout.buffer)
+    sys.stdout = sys.stderr  # A stray print must not break the pipe's framing.
+    log.info("sidecar %s started", VERSION)
+    try:
+        serve(engine, pipe)
+    except Exception:
+        log.exception("the sidecar failed")
+        raise
+    finally:
+        engine.close()
+    os._exit(0)  # Workers may be waiting for answers that a closed bridge will never send.
+
+
+if __name__ == "__main__":
+    main()
