@@ -13,8 +13,10 @@ from stepwell.conversation import Host
 from stepwell.engine import Engine
 from stepwell.errors import StepwellError
 from stepwell.home import log_to_file
-from stepwell.hosts.dsh.pipe import Handler, Pipe
+from stepwell.hosts.dsh.panel import panel_handlers
+from stepwell.hosts.dsh.pipe import Params, Pipe
 from stepwell.hosts.dsh.sessions import Sessions
+from stepwell.hosts.dsh.sweeping import Sweeping
 
 log = logging.getLogger("stepwell.sidecar")
 
@@ -23,8 +25,17 @@ HOST = Host("dsh", wrapper=105, has_engine=True)
 
 def serve(engine: Engine, pipe: Pipe) -> None:
     sessions = Sessions(engine, pipe)
-    handlers: dict[str, Handler] = {"hello": lambda params: {"version": VERSION}, **sessions.handlers()}
-    pipe.serve(handlers)
+    sweeping = Sweeping(engine, pipe, sessions)
+
+    def hello(greeting: Params) -> Params:
+        sweeping.start(greeting)
+        return {"version": VERSION}
+
+    panel = panel_handlers(engine, pipe, sessions, sweeping)
+    try:
+        pipe.serve({"hello": hello, **sessions.handlers(), **sweeping.handlers(), **panel})
+    finally:
+        sweeping.stop()
 
 
 def main() -> None:

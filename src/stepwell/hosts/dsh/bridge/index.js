@@ -5,8 +5,10 @@ import { Bridge } from './bridge.js';
 import { registerPins, registerStatus, registerTools, showStatus } from './commands.js';
 import { Faults, warn } from './faults.js';
 import { loadHost, readLaunch } from './host.js';
+import { servePanel } from './routes.js';
 import { Sidecar } from './sidecar.js';
 import { summarize } from './summarize.js';
+import { connectSweep, registerCompactAll } from './sweep.js';
 
 export const name = 'stepwell';
 export const inject = ['llm', 'tokenMeter', 'sessions', 'agents', 'tools'];
@@ -45,6 +47,7 @@ export async function apply(ctx) {
     registrations.push(
       () => registerTools(ctx, started),
       () => registerPins(ctx, started),
+      () => registerCompactAll(ctx, started),
     );
     started.tell = tell;
     bridge = started;
@@ -56,6 +59,7 @@ export async function apply(ctx) {
     });
   }
   if (ctx.agents.list?.().length) register();
+  servePanel(ctx, faults, bridge);
 }
 
 /** @param {Context} ctx @param {Faults} faults */
@@ -67,6 +71,7 @@ async function start(ctx, faults) {
   const bridge = new Bridge(host, sidecar, faults);
   sidecar.methods.summarize = (request, signal) => summarize(bridge, request, signal);
   sidecar.methods.record = ({ session, type, data }) => bridge.find(session)?.record(type, data);
+  connectSweep(ctx, bridge);
 
   const first = { prepend: true };
   /** @param {Json} _ @param {{agent?: Agent}} context @param {() => Promise<Json>} next */

@@ -1,0 +1,1 @@
+export function servePanel(ctx, faults, bridge) {}

@@ -1,0 +1,2 @@
+export function connectSweep(ctx, bridge) {}
+export function registerCompactAll(ctx, bridge) {}

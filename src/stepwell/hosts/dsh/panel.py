@@ -1,0 +1,2 @@
+def panel_handlers(engine, pipe, sessions, sweeping):
+    return {}
