@@ -1,0 +1,56 @@
+// Calling the routes. Addresses are relative, since each host serves the page under a prefix of its own.
+
+const TOKEN = `stepwell-token:${location.pathname}`;
+
+// The token leaves the address bar, so that it is not in a screenshot or a shared link.
+const address = new URL(location.href);
+const given = address.searchParams.get('token');
+if (given) {
+  sessionStorage.setItem(TOKEN, given);
+  address.searchParams.delete('token');
+  history.replaceState(null, '', address);
+}
+
+export class Refusal extends Error {
+  /**
+   * @param {number} status 0 when nothing answered.
+   * @param {{ error?: string, problems?: Record<string, string> }} body
+   */
+  constructor(status, body) {
+    super(body.error ?? `HTTP ${status}`);
+    this.status = status;
+    this.problems = body.problems ?? {};
+  }
+}
+
+/**
+ * @param {string} path
+ * @param {RequestInit} request
+ * @returns {Promise<any>}
+ */
+async function call(path, request) {
+  const headers = new Headers(request.headers);
+  const token = sessionStorage.getItem(TOKEN);
+  if (token) headers.set('Authorization', `Bearer ${token}`);
+  const response = await fetch(`api/${path}`, { ...request, headers }).catch((error) => {
+    throw new Refusal(0, { error: error.message });
+  });
+  if (response.ok) return response.json();
+  throw new Refusal(response.status, await response.json().catch(() => ({})));
+}
+
+/**
+ * @param {string} route
+ * @param {Record<string, string>} [query]
+ */
+export function get(route, query = {}) {
+  return call(`${route}?${new URLSearchParams(query)}`, {});
+}
+
+/**
+ * @param {string} route
+ * @param {object} body
+ */
+export function post(route, body) {
+  return call(route, { method: 'POST', headers: { 'Content-Type': 'application/json' }, body: JSON.stringify(body) });
+}

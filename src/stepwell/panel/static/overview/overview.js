@@ -1,0 +1,58 @@
+// The main view: its cards in order, or why there is nothing to show.
+import { card, h } from '../dom.js';
+import { embedded } from '../host.js';
+import { t } from '../words.js';
+import { blockList } from './blocks.js';
+import { chart } from './chart.js';
+import { occupancy } from './occupancy.js';
+import { pins } from './pins.js';
+import { reason } from './reason.js';
+import { spend } from './spend.js';
+import { sweeps } from './sweeps.js';
+import { tower } from './tower.js';
+
+/** @import { Actions } from '../actions.js' */
+/** @import { Inspector } from '../inspector.js' */
+/** @import { Conversation } from '../types.js' */
+
+/**
+ * @param {Actions} actions
+ * @param {Inspector} reader
+ */
+export function overview(actions, reader) {
+  const drawing = tower(reader.openBlock);
+  const list = blockList(actions, reader.openBlock, drawing.highlight);
+  const parts = {
+    bar: occupancy(),
+    decision: reason('decision'),
+    observation: reason('observation'),
+    chart: chart(),
+    spend: spend(),
+    pins: pins(),
+  };
+  const sweep = sweeps();
+  const cards = h(
+    'div',
+    { class: 'cards' },
+    parts.bar.element,
+    parts.decision.element,
+    parts.observation.element,
+    card('tower', t('tower.title'), drawing.controls, h('div', { class: 'beside' }, drawing.element, list.element)),
+    parts.chart.element,
+    parts.spend.element,
+    parts.pins.element,
+    sweep.element,
+  );
+  const kind = embedded ? 'empty.session' : 'empty.archive';
+  const empty = h('div', { class: 'empty' }, h('img', { src: 'icon.svg', alt: '' }), h('h2', {}, t(kind)), h('p', {}, t(`${kind}.about`)));
+  cards.hidden = empty.hidden = true;
+
+  /** @param {Conversation | null} conversation */
+  function update(conversation) {
+    cards.hidden = !conversation;
+    empty.hidden = Boolean(conversation);
+    if (conversation) for (const part of [...Object.values(parts), drawing, list]) part.update(conversation);
+  }
+
+  return { update, showSweeps: sweep.update, element: h('div', {}, empty, cards) };
+}

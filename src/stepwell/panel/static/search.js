@@ -1,0 +1,73 @@
+// Search over the whole history: the same ranking that the model's own tool gets.
+import { get } from './api.js';
+import { h, refill } from './dom.js';
+import { explain, t } from './words.js';
+
+/** @import { Inspector } from './inspector.js' */
+/** @import { Hit } from './types.js' */
+
+const PAUSE_MS = 200;
+
+/**
+ * @param {() => string} conversationId
+ * @param {Inspector} reader
+ */
+export function search(conversationId, reader) {
+  let timer = 0;
+  const label = t('search.label');
+  const field = h('input', { type: 'search', maxlength: 2000, placeholder: label, 'aria-label': label, input: wait });
+  const summary = h('p', { class: 'hint', role: 'status' }, t('search.about'));
+  const list = h('ol', { class: 'hits' });
+
+  function wait() {
+    clearTimeout(timer);
+    timer = window.setTimeout(run, PAUSE_MS);
+  }
+
+  async function run() {
+    const [id, query] = [conversationId(), field.value];
+    /** @type {Hit[]} */
+    let hits = [];
+    let said = t('search.about');
+    try {
+      if (id && query.trim()) {
+        hits = await get('search', { id, query });
+        said = hits.length ? t('search.found', { hits: hits.length }) : t('search.none');
+      }
+    } catch (error) {
+      said = explain(error);
+    }
+    if (id !== conversationId() || query !== field.value) return;
+    summary.textContent = said;
+    refill(list, ...hits.map((hit) => row(hit, query)));
+  }
+
+  /**
+   * @param {Hit} hit
+   * @param {string} query
+   */
+  function row({ ref, block, snippet }, query) {
+    const click = () => (block ? reader.openBlock(block, ref) : reader.openMessage(ref));
+    const place = block ? t('search.inBlock', { block }) : t('state.in context');
+    const badge = h('span', { class: 'badge', 'data-kind': block ? 'merged' : 'in context' }, place);
+    const text = h('span', { class: 'snippet' }, ...marked(snippet, query));
+    return h('li', {}, h('button', { click }, h('code', {}, ref), badge, text));
+  }
+
+  function clear() {
+    field.value = '';
+    void run();
+  }
+
+  return { clear, element: h('div', { class: 'search' }, field, summary, list) };
+}
+
+/**
+ * @param {string} text
+ * @param {string} query
+ */
+function marked(text, query) {
+  const words = query.match(/[\p{L}\p{N}]+/gu);
+  if (!words) return [text];
+  return text.split(new RegExp(`(${words.join('|')})`, 'iu')).map((part, at) => (at % 2 ? h('mark', {}, part) : part));
+}

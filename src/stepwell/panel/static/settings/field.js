@@ -1,0 +1,63 @@
+// One setting's row: its name, its control, what the value means, and what is wrong with it.
+import { h } from '../dom.js';
+import { t } from '../words.js';
+import { controlFor } from './controls.js';
+import { defaultText, meaning } from './wording.js';
+
+/** @import { Field } from '../types.js' */
+/** @import { Context } from './form.js' */
+
+const CONFIRM_MS = 2500;
+
+/**
+ * @param {Field} field
+ * @param {(key: string, value: unknown) => void} enter
+ * @param {(key: string) => void} reset
+ */
+export function fieldRow(field, enter, reset) {
+  const { key } = field;
+  const id = `setting-${key}`;
+  const name = t(`setting.${key}`);
+  let timer = 0;
+  const problem = h('p', { id: `${id}-problem`, class: 'problem', role: 'alert' });
+  const about = h('p', { id: `${id}-about`, class: 'hint' }, t(`setting.${key}.about`));
+  const control = controlFor(field, { id, 'aria-describedby': `${about.id} ${problem.id}` }, (value) => enter(key, value));
+  const means = h('span', { class: 'hint means' });
+  const saved = h('span', { class: 'saved', role: 'status' });
+  const origin = h('span', { class: 'badge' });
+  const click = () => {
+    reset(key);
+    document.getElementById(id)?.focus();
+  };
+  const undo = h('button', { class: 'link', title: defaultText(field), 'aria-label': t('settings.resetKey', { name }), click }, t('settings.reset'));
+  const element = h(
+    'div',
+    { class: control.wide ? 'field wide' : 'field', 'data-setting': key },
+    h('div', {}, h('div', { class: 'name' }, h('label', { for: id }, name), h('code', {}, key), origin, undo, saved), about),
+    h('div', { class: 'control' }, control.element, means),
+    problem,
+  );
+
+  /**
+   * @param {Field} now
+   * @param {Context} context
+   */
+  function update(now, context) {
+    problem.textContent = context.problem(key);
+    control.show(context.value(key), context);
+    means.textContent = problem.textContent ? '' : meaning(now, context.form.model);
+    origin.textContent = now.source === 'host' || now.source === 'argument' ? t(`source.${now.source}`) : '';
+    undo.hidden = now.source !== 'saved' && !problem.textContent;
+    const input = element.querySelector(`#${id}`);
+    input?.setAttribute('aria-invalid', String(Boolean(problem.textContent)));
+    input?.toggleAttribute('disabled', now.source === 'argument');
+  }
+
+  function confirm() {
+    saved.textContent = t('settings.saved');
+    clearTimeout(timer);
+    timer = window.setTimeout(() => saved.replaceChildren(), CONFIRM_MS);
+  }
+
+  return { element, update, confirm };
+}

@@ -1,0 +1,74 @@
+// A setting's values and refusals, in words.
+import { count, has, t } from '../words.js';
+
+/** @import { Field, Form, Model } from '../types.js' */
+
+/** @type {Record<string, 'target' | 'trigger' | 'ceiling'>} The line that each ratio draws. */
+const LINE_OF = { targetRatio: 'target', triggerRatio: 'trigger' };
+
+/** @param {Field} field */
+export const isRatio = (field) => field.unit === 'window' || field.unit === 'budget';
+
+/**
+ * A value as one would type it. Ratios are percentages.
+ * @param {Field} field
+ * @param {unknown} value
+ */
+export function typed(field, value) {
+  if (typeof value !== 'number') return String(value ?? '').replace(/%$/, '');
+  return isRatio(field) ? String(Number((value * 100).toFixed(4))) : field.type === 'integer' ? count(value) : String(value);
+}
+
+/**
+ * @param {Field} field
+ * @param {unknown} value
+ */
+export const optionText = (field, value) => t(`setting.${field.key}.is.${value}`);
+
+/**
+ * @param {Field} field
+ * @param {unknown} value
+ */
+function shown(field, value) {
+  if (field.options) return optionText(field, value);
+  if (field.type === 'boolean') return t(value ? 'settings.on' : 'settings.off');
+  return typed(field, value) ? typed(field, value) + (isRatio(field) ? '%' : '') : t('settings.unset');
+}
+
+/** @param {Field} field */
+export const defaultText = (field) => t('settings.default', { value: shown(field, field.default) });
+
+/**
+ * The tokens that a ratio stands for, and the line in force where another setting has lowered it.
+ * @param {Field} field
+ * @param {Model | null} model
+ */
+export function meaning({ key, unit, value }, model) {
+  if (!model || typeof value !== 'number' || (unit !== 'window' && unit !== 'budget')) return '';
+  const tokens = Math.round(value * model[unit]);
+  const line = LINE_OF[key];
+  const applied = line ? model[line] : tokens;
+  return t(Math.abs(applied - tokens) > 1 ? 'settings.meansBut' : 'settings.means', { tokens, applied });
+}
+
+/**
+ * Python's refusals are in English and in the file's terms; the usual ones are said in the form's.
+ * @param {Form} form
+ * @param {string} edited The key that the user changed.
+ * @param {string} key The key that was refused.
+ * @param {string} message
+ */
+export function problemText({ fields }, edited, key, message) {
+  const find = (/** @type {string | undefined} */ name) => fields.find((field) => field.key === name);
+  const [field, higher] = [find(key), find(/must be below (\w+)/.exec(message)?.[1])];
+  if (field && higher && field.type !== 'array') {
+    const other = edited === key ? higher : field;
+    return t(edited === key ? 'problem.below' : 'problem.above', { name: t(`setting.${other.key}`), value: shown(other, other.value) });
+  }
+  if (key === 'summaryPrompt' && message.endsWith('is empty')) return t('problem.noPrompt');
+  if (!field || key !== edited) return message;
+  if (has(`problem.${key}`)) return t(`problem.${key}`, { message });
+  if (field.least === null) return message;
+  const range = { least: shown(field, field.least), most: shown(field, field.most) };
+  return t(field.most === null ? 'problem.least' : field.type === 'integer' ? 'problem.wholeRange' : 'problem.range', range);
+}

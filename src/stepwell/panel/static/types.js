@@ -1,0 +1,64 @@
+// The shapes that the routes of handler.py answer with.
+
+/**
+ * @typedef {'ready' | 'in context' | 'merged' | 'stale'} State
+ *
+ * @typedef {object} Block
+ * @property {string} id
+ * @property {number} tier
+ * @property {[string, string]} range
+ * @property {number} tokensBefore
+ * @property {number} tokensAfter
+ * @property {State} state
+ * @property {boolean} digest
+ * @property {string[]} children
+ *
+ * @typedef {{ code: string, numbers: Record<string, number | string>, text: string }} Reason
+ * @typedef {{ calls: number, input: number, cached: number, output: number, cacheHitRate: number | null }} Spend
+ * @typedef {{ number: number, at: number, tokens: number, freed: number | null }} Sample
+ * @typedef {{ tier: number, first: number, last: number }} Job
+ * @typedef {Record<'budget' | 'unit' | 'target' | 'trigger' | 'ceiling', number>} Lines
+ * @typedef {'overhead' | 'checkpoints' | 'verbatim' | 'protected'} Part
+ *
+ * @typedef {object} Conversation
+ * @property {string} id
+ * @property {string} version
+ * @property {string} host
+ * @property {string} model
+ * @property {boolean} steerable
+ * @property {number | null} window
+ * @property {number | null} hostTokens
+ * @property {number} lastRef
+ * @property {Lines | null} lines
+ * @property {Record<Part | 'history' | 'total' | 'protectedSteps', number>} occupancy
+ * @property {Block[]} blocks
+ * @property {Job[]} pending
+ * @property {Sample[]} samples
+ * @property {Reason | null} decision
+ * @property {Reason | null} observation
+ * @property {string[]} pins
+ * @property {Spend} spend
+ * @property {Spend} observerSpend
+ *
+ * @typedef {{ id: string, host: string, title: string, updated: number, entries: number }} Listing
+ * @typedef {{ ref: string, block: string | null, snippet: string }} Hit
+ * @typedef {{ entries: { ref: string, origin: string, text: string }[], next: string | null }} Originals
+ *
+ * @typedef {object} Field
+ * @property {string} key
+ * @property {string} group
+ * @property {'' | 'tokens' | 'window' | 'budget'} unit
+ * @property {'string' | 'boolean' | 'integer' | 'number' | 'array'} type
+ * @property {string[] | null} options
+ * @property {number | null} least
+ * @property {number | null} most
+ * @property {unknown} default
+ * @property {unknown} value
+ * @property {'argument' | 'saved' | 'host' | 'default'} source
+ *
+ * @typedef {{ name: string } & Record<'window' | 'budget' | 'target' | 'trigger' | 'ceiling', number>} Model
+ * @typedef {{ fields: Field[], presets: Record<string, string>, model: Model | null, fault: string }} Form
+ * @typedef {{ models: Record<string, string[]>, instruction: string }} Choices
+ */
+
+export {};
