@@ -47,8 +47,13 @@ class Body:
     def searchable(self) -> str:
         message = self.message
         results = (result.text for result in message.results if result.call_id not in self.recalled)
-        calls = (search.call_text(call) for call in message.calls if call.id not in self.recalled)
-        return "\n".join(part for part in (*results, message.reasoning, message.text, *calls) if part)
+        calls = (
+            f"{call.name} {search.readable(call.arguments)}"
+            for call in message.calls
+            if call.id not in self.recalled
+        )
+        texts = map(search.readable, (*results, message.reasoning, message.text))
+        return "\n".join(part for part in (*texts, *calls) if part)
 
 
 def link(chain: bytes, identity: object) -> bytes:

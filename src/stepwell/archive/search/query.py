@@ -1,0 +1,105 @@
+"""A query as terms. Only letters and digits reach SQLite, in quotes, so no query is a syntax error."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from itertools import pairwise
+
+from stepwell.archive.search.text import UNSPACED, fold, humps, paired, plain
+
+_QUOTED = re.compile(r'"([^"]*)"|“([^”]*)”|「([^」]*)」')
+_CHUNK = re.compile(rf"(?P<unspaced>[{UNSPACED}]+)|[^\s,;{UNSPACED}]+")
+_TOKEN = re.compile(r"[^\W_]+")
+_IS_UNSPACED = re.compile(f"[{UNSPACED}]").match
+_CLITIC = re.compile(r"(?<=\w)['’](?:s|t|d|m|ll|re|ve)\b", re.IGNORECASE)
+_SNAKE = re.compile(r"[a-z0-9]+(?:_+[a-z0-9]+)+")
+_CODE = re.compile(r"\w[_/\\:]+\w|\w\w\.\w|[a-z][A-Z]|\d-|-\d")
+_HASH = re.compile(r"(?=.*\d)(?=.*[a-f])[0-9a-f]{7,}")
+_FILLER = re.compile(
+    "a|about|after|all|also|am|an|and|any|are|as|at|be|been|before|being|both|but|by|can|could|did|didn|do"
+    "|does|doesn|doing|don|during|for|from|had|has|have|having|he|her|here|hers|him|his|how|i|if|in|into|is"
+    "|isn|it|its|many|me|might|much|my|no|not|of|on|or|our|she|should|so|some|than|that|the|their|them|then"
+    "|there|these|they|this|those|to|us|was|we|were|what|when|where|which|while|who|whom|whose|why|will|with"
+    "|would|you|your|[的了是在和与及或对把被我你他她它们这那哪个些什么怎吗呢吧啊有就都也还ぁ-ゖ]"
+)
+
+
+class Kind(Enum):
+    WORD = auto()
+    NAME = auto()
+    """An identifier or a path, whole."""
+    PART = auto()
+    """Of a name, or one character of an unspaced run."""
+    PAIR = auto()
+    """Two words as they stand together in the query."""
+
+
+@dataclass(frozen=True, slots=True)
+class Term:
+    text: str
+    kind: Kind = Kind.WORD
+    share: float = 1.0
+    """How much of a word's weight it has."""
+
+    @property
+    def tokens(self) -> list[str]:
+        return _TOKEN.findall(self.text)
+
+    @property
+    def expression(self) -> str:
+        tokens = _TOKEN.findall(paired(self.text))
+        open_ended = bool(_HASH.fullmatch(tokens[-1]))  # A commit goes by the beginning of its hash.
+        if _IS_UNSPACED(tokens[-1]):
+            # Where the text's run goes on, its last character here is the first of a pair.
+            open_ended = len(self.tokens[-1]) == 1 or not _IS_UNSPACED(self.tokens[-1][-2])
+            tokens = tokens if open_ended else tokens[:-1]
+        return f'"{" ".join(tokens)}"' + "*" * open_ended
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    whole: Term
+    """All of it as one phrase."""
+    quoted: list[Term]
+    terms: list[Term]
+    extras: list[Term]
+    """These only refine the order, so a search that has become costly can do without."""
+
+
+def parse(query: str) -> Query:
+    text = " ".join(plain(query).split())
+    quoted = [Term(fold("".join(found)), Kind.NAME) for found in _QUOTED.findall(text)]
+    quoted = [term for term in dict.fromkeys(quoted) if term.tokens]
+    whole = quoted[0] if quoted and _QUOTED.fullmatch(text) else Term(fold(text), Kind.NAME)
+    terms: list[Term] = []
+    extras: list[Term] = []
+    words: list[re.Match[str]] = []
+    text = _CLITIC.sub("", text)
+    for chunk in _CHUNK.finditer(text):
+        if run := chunk["unspaced"]:
+            terms += [Term(run[at : at + 2]) for at in range(max(1, len(run) - 1))]
+            extras += [Term(one, Kind.PART, 0.5) for one in run if len(run) > 1 and not _FILLER.match(one)]
+        elif found := list(_terms(chunk[0])):
+            terms += found
+            words += [] if _FILLER.fullmatch(found[0].text) else [chunk]
+    extras += [Term(fold(text[a.start() : b.end()]), Kind.PAIR, 0.5) for a, b in pairwise(words)]
+    telling = [term for term in terms if not _FILLER.fullmatch(term.text)]
+    return Query(whole, quoted, list(dict.fromkeys(telling or terms)), list(dict.fromkeys(extras)))
+
+
+def _terms(chunk: str) -> Iterator[Term]:
+    tokens = _TOKEN.findall(chunk)
+    if not tokens:
+        return
+    text, is_name = fold(chunk[chunk.index(tokens[0]) :]), bool(_CODE.search(chunk))
+    text = text[: text.rindex(fold(tokens[-1])) + len(fold(tokens[-1]))]
+    yield Term(text, Kind.NAME if is_name else Kind.WORD)
+    yield from (Term(name.replace("_", ""), Kind.NAME) for name in _SNAKE.findall(text))
+    parts = [part for token in tokens for part in (humps(token) if is_name else [token])]
+    if len(parts) > 1:
+        yield from (Term(fold(part), Kind.PART, 1 / len(parts)) for part in dict.fromkeys([*tokens, *parts]))
+    if is_name and 1 < len(parts) != len(tokens):
+        yield Term(fold(" ".join(parts)), Kind.PAIR, 0.5)
+    if is_name and len(tokens) > 2:  # A path is often given with more folders than the history has it.
+        yield Term(fold(" ".join(tokens[-2:])), Kind.PAIR, 0.5)

@@ -1,0 +1,96 @@
+"""The part of a message that shows its best match."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from stepwell.archive.search.query import Term
+from stepwell.archive.search.text import fold
+
+_WIDTH = 240
+_REACH = 160
+"""The matches that count together lie within this many characters."""
+_MARKS = 5000
+_ENDINGS = "ing|ion|ment|ness|ful|ous|ism|[ai]bi?l|[ae]n[ct]|a[lt]|e[dr]|i[ctvz]|l[iy]|[eisy]"
+_ROOT = re.compile(rf"(.{{3,}}?)(?:{_ENDINGS}){{0,4}}")
+_ENDING = re.compile(rf"(?:(?<=(.))\1)?(?:{_ENDINGS}){{0,4}}(?![a-z])")
+_LETTER = re.compile(r"[a-z0-9_]")
+
+
+def literally(text: str, folded: str) -> Iterator[int]:
+    """Where the text stands as it was typed, and not as the middle of a longer word."""
+    pattern = r"\s+".join(map(re.escape, text.split()))
+    if _LETTER.match(text[-1]):
+        pattern += f"(?!{_LETTER.pattern})"
+    for found in re.finditer(pattern, folded):
+        if not (found.start() and _LETTER.match(text) and _LETTER.match(folded, found.start() - 1)):
+            yield found.start()
+
+
+def snippet(text: str, folded: str, whole: Term, weights: Sequence[tuple[Term, float]]) -> str:
+    """`weights` has the terms that the message holds."""
+    start = 0
+    if len(text) > _WIDTH:
+        exact = next(literally(whole.text, folded), None)
+        first, last = _densest(folded, weights) if exact is None else (exact, exact + len(whole.text))
+        lead = max(0, _WIDTH - (last - first)) // 3
+        start = max(0, min(_unfolded(text, folded, first) - lead, len(text) - _WIDTH))
+    shown = " ".join(text[start : start + _WIDTH].split()).encode(errors="replace").decode()
+    return "…" * (start > 0) + shown + "…" * (start + _WIDTH < len(text))
+
+
+def _densest(folded: str, weights: Sequence[tuple[Term, float]]) -> tuple[int, int]:
+    """The first and last match of the stretch whose different terms weigh the most."""
+    marks: list[tuple[int, str, float]] = []
+    for term, weight in sorted(weights, key=lambda pair: -pair[1]):
+        if len(marks) < _MARKS:
+            marks += [(at, term.text, weight) for at in islice(_occurrences(term, folded), 4 * _MARKS)]
+    marks.sort()
+    inside: Counter[str] = Counter()
+    best, found, total, left = 0.0, (0, 0), 0.0, 0
+    for at, text, weight in marks:
+        while marks[left][0] < at - _REACH:
+            _, gone, lost = marks[left]
+            inside[gone] -= 1
+            total -= 0 if inside[gone] else lost
+            left += 1
+        total += 0 if inside[text] else weight
+        inside[text] += 1
+        if total > best + 1e-9:
+            best, found = total, (marks[left][0], at + len(text))
+    return found
+
+
+def _occurrences(term: Term, folded: str) -> Iterator[int]:
+    """In any word form. SQLite does not tell where it matched, so this comes close to its stemmer."""
+    roots = [_root(token) for token in term.tokens]
+    pattern = r"[a-z]{0,8}?[\W_]*".join(map(re.escape, roots))
+    loose = []
+    strict = False
+    for found in re.finditer(pattern, folded):
+        at = found.start()
+        begins = not (at and "a" <= folded[at - 1] <= "z")
+        if not roots[0].isascii() or (begins and _ENDING.match(folded, found.end())):
+            strict = True
+            yield at
+        else:
+            loose.append(at)
+    if not strict:  # Then the match is a part of an identifier.
+        yield from loose
+
+
+def _root(word: str) -> str:
+    root = found[1] if word.isascii() and (found := _ROOT.fullmatch(word)) else word
+    return root[:-1] if len(root) > 3 and root[-1] == root[-2] and root.isalpha() else root
+
+
+def _unfolded(text: str, folded: str, at: int) -> int:
+    """The place in the text of a place in its folded form, where one character may have become several."""
+    if len(text) == len(folded):
+        return at
+    place = 0
+    for step in (4096, 64, 1):
+        while place < len(text) and (size := len(fold(text[place : place + step]))) <= at:
+            place, at = place + step, at - size
+    return place
