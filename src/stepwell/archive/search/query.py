@@ -10,7 +10,7 @@ from stepwell.archive.search.text import UNSPACED, fold, humps, paired, plain
 
 _QUOTED = re.compile(r'"([^"]*)"|“([^”]*)”|「([^」]*)」')
 _CHUNK = re.compile(rf"(?P<unspaced>[{UNSPACED}]+)|[^\s,;{UNSPACED}]+")
-_TOKEN = re.compile(r"[^\W_]+")
+_TOKEN = re.compile(rf"(?:[^\W_]|[{UNSPACED}])+")
 _IS_UNSPACED = re.compile(f"[{UNSPACED}]").match
 _CLITIC = re.compile(r"(?<=\w)['’](?:s|t|d|m|ll|re|ve)\b", re.IGNORECASE)
 _SNAKE = re.compile(r"[a-z0-9]+(?:_+[a-z0-9]+)+")

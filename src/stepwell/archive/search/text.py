@@ -14,7 +14,7 @@ UNSPACED = (
 """Han, kana and Hangul, whose words no space sets apart. They are indexed as pairs of characters."""
 
 _RUN = re.compile(f"[{UNSPACED}]+")
-_SYMBOL = re.compile(r"[^\w\x00-\x7f]+")
+_SYMBOL = re.compile(rf"[^\w\x00-\x7f{UNSPACED}]+")
 """SQLite takes characters newer than its tables, such as many emoji, for letters of the word they touch."""
 _ACCENT = re.compile("[\u0300-\u036f]+")
 _HUMP = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
