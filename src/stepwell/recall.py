@@ -82,14 +82,21 @@ class Recall:
     def call(self, tool: str, arguments: Mapping[str, Any]) -> str:
         """A model's call. What is wrong with it comes back as text that the model can act on."""
         try:
-            if tool == "search_context":
-                return self.search_text(arguments.get("query"), arguments.get("limit") or 10)
-            target = arguments.get("blockId") or arguments.get("range")
-            return self.decompress(
-                target, arguments.get("inline") in (True, "true"), arguments.get("offset") or 0
-            )
+            return self.answer(tool, arguments)
         except StepwellError as error:
             return f"Error: {error}"
+
+    def answer(self, tool: str, arguments: Mapping[str, Any]) -> str:
+        """The same, for a host that has its own way to report a failed call."""
+        if tool == "search_context":
+            return self.search_text(arguments.get("query"), arguments.get("limit") or 10)
+        if tool != "decompress":
+            raise InputError(f"the tools are search_context and decompress, not {tool!r:.80}")
+        target = arguments.get("blockId") or arguments.get("range")
+        page = self.decompress(
+            target, arguments.get("inline") in (True, "true"), arguments.get("offset") or 0
+        )
+        return page.encode(errors="replace").decode()  # Providers refuse a lone surrogate.
 
     def search(self, query: object, limit: object = 10) -> list[Hit]:
         if not isinstance(query, str) or len(query) > _QUERY_CHARS:
