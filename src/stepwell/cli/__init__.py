@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 from stepwell._version import VERSION
-from stepwell.cli import config, dsh, panel
+from stepwell.cli import config, conversations, dsh, mcp, panel, replay
+from stepwell.cli.output import tell
 from stepwell.errors import StepwellError
 
 app = typer.Typer(
@@ -17,6 +18,14 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+app.command()(replay.replay)
+app.command("list")(conversations.list_conversations)
+app.command()(conversations.status)
+app.command()(conversations.search)
+app.command()(conversations.decompress)
+app.command()(conversations.export)
+app.command()(conversations.forget)
+app.command()(mcp.mcp)
 app.command()(panel.panel)
 app.add_typer(config.app, name="config")
 app.add_typer(dsh.app, name="dsh")
@@ -45,5 +54,5 @@ def main() -> None:
     try:
         app(prog_name="stepwell")
     except StepwellError as error:
-        print(f"stepwell: {error}", file=sys.stderr)
+        tell(str(error))
         sys.exit(1)

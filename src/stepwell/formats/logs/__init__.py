@@ -4,14 +4,14 @@ from collections import Counter
 from pathlib import Path
 
 from stepwell.errors import InputError
-from stepwell.formats.logs import arrays, atif, claude_code, codex, dsh, pi, swe_agent
+from stepwell.formats.logs import arrays, atif, claude_code, codex, dsh, export, pi, swe_agent
 from stepwell.formats.logs.file import read_records
 from stepwell.formats.logs.log import Log
 
 __all__ = ["Log", "read_log"]
 
 # Arrays come last, because the other kinds hold messages too.
-_READERS = (dsh, claude_code, codex, pi, atif, swe_agent, arrays)
+_READERS = (export, dsh, claude_code, codex, pi, atif, swe_agent, arrays)
 _KNOWN = "DSH, Claude Code, Codex, pi, ATIF, SWE-agent, or OpenAI or Anthropic messages"
 
 

@@ -1,8 +1,9 @@
 """DeepSeek Harness session logs: a header, then events."""
 
 from stepwell.formats import dsh
-from stepwell.formats.fields import Raw, kind, mapping
+from stepwell.formats.fields import Raw, kind, mapping, mappings, string
 from stepwell.formats.logs.log import COMPACTIONS, OTHER_RECORDS, Log
+from stepwell.tower.message import CLIP_MARK
 
 _MESSAGES = {
     "tool/result",
@@ -21,22 +22,30 @@ def recognises(records: list[Raw]) -> bool:
 def read(records: list[Raw]) -> Log:
     log = Log("dsh")
     header: Raw = {}
+    inbox: dict[str, Raw] = {}
     for event in records:
         data = mapping(event.get("data"))
         if kind(event) == "request/header":
             header = mapping(data.get("header"))
         elif kind(event) in _MESSAGES:
             with log.skipping_malformed():
-                _add(log, event, data.get("message", data))
+                _add(log, event, data.get("message", data), inbox)
         else:
+            if kind(event) == "agent/inbox/spliced":
+                inbox |= {
+                    string(raw.get("id")): raw for raw in mappings(data.get("inserted")) if raw.get("id")
+                }
             log.skipped[OTHER_RECORDS] += 1
     log.add_system(header.get("system"), header.get("tools"))
     log.name_model(mapping(header.get("config")).get("model"))
     return log
 
 
-def _add(log: Log, event: Raw, raw: Raw) -> None:
+def _add(log: Log, event: Raw, raw: Raw, inbox: dict[str, Raw]) -> None:
     message = dsh.read(raw)
+    # A message that Stepwell clipped as it came in is whole only in the inbox's event.
+    if (whole := inbox.pop(string(raw.get("id")), None)) and CLIP_MARK.search(message.text):
+        message = dsh.read(whole)
     replaces = mapping(event.get("surfaceOp")).get("op") == "replace"
     if kind(event) == "system/message" and (replaces or not log.system):
         log.system = message.text

@@ -1,0 +1,205 @@
+"""The commands that look into the archive, and the one that takes a conversation out of it."""
+
+import contextlib
+import json
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from stepwell.cli.output import harmless, keep_log_quiet, say, tell, write_exactly, write_json
+from stepwell.errors import InputError, NotFoundError
+
+if TYPE_CHECKING:
+    from stepwell.archive.record import Record
+    from stepwell.archive.store import Archive
+    from stepwell.config import Config
+    from stepwell.recall import Recall
+
+_ID_HELP = "A conversation's id, or a beginning that only it has."
+Id = Annotated[str, typer.Argument(metavar="ID", help=_ID_HELP)]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def list_conversations(as_json: AsJson = False) -> None:
+    """List the conversations, the most recent first."""
+    from stepwell.cli.columns import table
+
+    with _archive() as archive:
+        listed = archive.listing() if archive else []
+    if as_json:
+        write_json(
+            [
+                {"id": c.name, "host": c.host, "title": c.title, "messages": c.entries}
+                | {"created": _time(c.created).isoformat(), "updated": _time(c.updated).isoformat()}
+                for c in listed
+            ]
+        )
+    elif listed:
+        rows = [
+            (c.name, c.host, f"{c.entries:,}", f"{_time(c.updated):%Y-%m-%d %H:%M}", c.title) for c in listed
+        ]
+        say(*table([("ID", "Host", "Messages", "Updated", "Title"), *rows], right=[2], cut=True))
+    else:
+        say(_nothing_yet())
+
+
+def status(
+    id: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help=f"{_ID_HELP} Default: the most recent.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a conversation's state, and the last and next sweep."""
+    from stepwell.cli.status_text import conversation_lines, sweep_lines
+    from stepwell.status import describe
+
+    config, found = _config(), None
+    if id is None:
+        with _archive() as archive:
+            id = next((listed.name for listed in archive.listing()), None) if archive else None
+    if id is not None:
+        with _conversation(id) as (_, record):
+            found = describe(record, config.current())
+    sweeps = _sweeps()
+    if as_json:
+        write_json({"conversation": found, "sweeps": sweeps})
+    else:
+        say(*(conversation_lines(found) if found else [_nothing_yet()]))
+        for sweep in sweeps:
+            say("", *sweep_lines(sweep))
+        if not sweeps:
+            say("", "No sweep is scheduled: DSH and the proxy sweep once they have been started.")
+    if config.fault:
+        tell(config.fault)
+
+
+def search(
+    id: Id,
+    query: Annotated[list[str], typer.Argument(metavar="QUERY", help='Words, or a "quoted phrase".')],
+    limit: Annotated[int, typer.Option(metavar="N", min=1, max=30, help="The most hits.")] = 10,
+    as_json: AsJson = False,
+) -> None:
+    """Search a conversation's whole history."""
+    from stepwell.cli.columns import table
+
+    with _recall(id) as recall:
+        hits = recall.search(" ".join(query), limit)
+    if as_json:
+        write_json([asdict(hit) for hit in hits])
+    elif hits:
+        say(*table([(hit.ref, f"in {hit.block or 'context'}", hit.snippet) for hit in hits]))
+    else:
+        say("No message matches.")
+
+
+def decompress(
+    id: Id,
+    block: Annotated[
+        list[str], typer.Argument(metavar="BLOCK", help="A block (b00007), a ref, or the first and last ref.")
+    ],
+) -> None:
+    """Print all that a block stands for.
+
+    A T1 block or a range gives the original messages; a higher block gives the summaries below it.
+    """
+    with _recall(id) as recall:
+        for number, part in enumerate(recall.read(block)):
+            write_exactly(f"\n{part}" if number else part)
+
+
+def export(id: Id) -> None:
+    """Print a conversation's originals as JSON Lines."""
+    from stepwell.formats.logs.export import header, line
+
+    with _conversation(id) as (_, record):
+        shape = record.notes().shape
+        write_exactly(json.dumps(header(record.name, record.host, shape.model if shape else "")))
+        for stored in record.originals.read(1, record.originals.last_ref(), rewound=True):
+            entry = line(stored.ref, stored.message, stored.raw, stored.position is None)
+            write_exactly(json.dumps(entry, ensure_ascii=False))
+
+
+def forget(
+    id: Id, yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False
+) -> None:
+    """Delete a conversation from the archive, for good."""
+    with _conversation(id) as (archive, record):
+        if not yes:
+            _confirm(id, record)
+        archive.forget(record)
+    say(f"Forgot {record.name}.")
+    if record.host == "dsh":
+        say("DSH's own log of it remains, and opening that session brings the conversation back.")
+
+
+def _confirm(id: str, record: "Record") -> None:
+    # On Windows the null device passes for a terminal, so one stream is not proof of a person.
+    if all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr)):
+        question = f'Forget {record.name} ("{record.notes().title}") for good?'
+        typer.confirm(harmless(question), abort=True, err=True)
+    elif id != record.name:
+        raise InputError(f"there is no terminal to ask on; give the whole id, {record.name}, or add --yes")
+
+
+@contextlib.contextmanager
+def _archive() -> "Iterator[Archive | None]":
+    """None where there is no archive: opening one would create it."""
+    from stepwell.archive.store import FILE_NAME, Archive
+    from stepwell.home import default_home
+
+    home = default_home()
+    try:
+        exists = (home / FILE_NAME).exists()
+    except OSError as error:
+        raise InputError(f"cannot look into {home}: {error.strerror}") from None
+    with contextlib.closing(Archive(home)) if exists else contextlib.nullcontext() as archive:
+        yield archive
+
+
+@contextlib.contextmanager
+def _conversation(id: str) -> "Iterator[tuple[Archive, Record]]":
+    with _archive() as archive:
+        if archive is None:
+            raise NotFoundError(_nothing_yet())
+        yield archive, archive.by_prefix(id)
+
+
+@contextlib.contextmanager
+def _recall(id: str) -> "Iterator[Recall]":
+    from stepwell.recall import Recall
+
+    with _conversation(id) as (_, record):
+        yield Recall(record, _config().current())
+
+
+def _config() -> "Config":
+    from stepwell.config import Config
+    from stepwell.home import default_home
+
+    keep_log_quiet()
+    return Config(default_home())
+
+
+def _nothing_yet() -> str:
+    from stepwell.home import default_home
+
+    return f"There are no conversations in {default_home()} yet."
+
+
+def _time(at: float) -> datetime:
+    return datetime.fromtimestamp(int(at)).astimezone()
+
+
+def _sweeps() -> list[dict[str, Any]]:
+    from stepwell.home import default_home
+    from stepwell.sweep.state import sweeps
+
+    return [
+        {"host": found.label, **found.last.model_dump(mode="json", by_alias=True)}
+        | {"next": found.next and found.next.isoformat(timespec="seconds"), "off": found.off or None}
+        for found in sweeps(default_home())
+    ]

@@ -1,0 +1,41 @@
+"""Writing a conversation's text out: exactly for programs, and harmlessly for terminals."""
+
+import json
+import logging
+import re
+import sys
+
+# Besides the control characters, those that reorder the text around them.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def keep_log_quiet() -> None:
+    """For commands that report faults themselves. With no handler, Python prints each warning too."""
+    logging.getLogger("stepwell").addHandler(logging.NullHandler())
+
+
+def harmless(text: str) -> str:
+    """Tool output is full of escape sequences, which a terminal would obey."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def say(*lines: str) -> None:
+    print(harmless("\n".join(lines)))
+
+
+def tell(text: str) -> None:
+    """One line on stderr."""
+    print(harmless(f"stepwell: {' '.join(text.splitlines())}"), file=sys.stderr)
+
+
+def write_exactly(text: str) -> None:
+    """UTF-8 whatever the locale. A lone surrogate becomes its escape, which JSON reads back as it was."""
+    if sys.stdout.isatty():
+        say(text)
+    else:
+        sys.stdout.buffer.write(text.encode(errors="backslashreplace") + b"\n")
+
+
+def write_json(value: object) -> None:
+    # ASCII, so that a Windows pipe cannot garble it.
+    print(json.dumps(value, indent=2))

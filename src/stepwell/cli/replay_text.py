@@ -1,0 +1,108 @@
+"""What `stepwell replay` prints, drawn from its JSON."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from stepwell.cli.columns import block_table, page_width, paragraph, table
+from stepwell.replay import chart
+from stepwell.replay.result import FATES, notes_on
+from stepwell.tower.tokens import short
+
+_ROWS = 8
+_QUOTED_CHARS = 100
+_OUTCOMES = {
+    "committed": "reached the target",
+    "committed-protected": "recent steps stay, above the target",
+    "committed-partly": "some history had no block yet",
+    "ceiling": "forced at the ceiling",
+}
+
+
+def lines(result: dict[str, Any]) -> Iterator[str]:
+    yield from _heading(result)
+    for section in (_context, _commits, _tower, _user_messages, _cost, _assumptions, _kept):
+        if shown := list(section(result)):
+            yield from ("", *shown)
+
+
+def _heading(result: dict[str, Any]) -> Iterator[str]:
+    window, peak, mean = result["window"], result["peakTokens"], result["meanTokens"]
+    yield from paragraph(f"{result['file']}: {result['format']}, {result['messages']:,} messages")
+    yield from table(
+        [
+            ("Window", f"{window:,} tokens"),
+            ("Requests", f"{result['requests']:,}"),
+            ("Commits", f"{result['commits']:,}"),
+            ("Peak", f"{peak:,} tokens ({peak / window:.0%})"),
+            ("Mean", f"{mean:,} tokens ({mean / window:.0%})"),
+        ]
+    )
+    for note in notes_on(result):
+        yield from paragraph(note, "  ")
+
+
+def _context(result: dict[str, Any]) -> Iterator[str]:
+    yield from paragraph("Tokens in each request (^ a commit)")
+    yield from chart.as_text(result, page_width(), blocks=sys.stdout.encoding.lower().startswith("utf"))
+
+
+def _commits(result: dict[str, Any]) -> Iterator[str]:
+    if commits := result["commitLog"]:
+        rows = [
+            (
+                *(f"{commit['request']:,}", short(commit["tokensBefore"]), short(commit["tokensAfter"])),
+                _OUTCOMES.get(commit["code"], commit["text"]),
+            )
+            for commit in commits[-_ROWS:]
+        ]
+        yield "Commits" + f" (the last {_ROWS})" * (len(commits) > _ROWS)
+        yield from table([("Request", "Before", "After", "Outcome"), *rows], right=[0, 1, 2])
+
+
+def _tower(result: dict[str, Any]) -> Iterator[str]:
+    if tower := result["tower"]:
+        yield from paragraph(f"Final tower ({len(tower):,} in context, of {result['blocks']:,} made)")
+        yield from block_table(tower)
+
+
+def _user_messages(result: dict[str, Any]) -> Iterator[str]:
+    said = result["userMessages"]
+    fates = Counter(one["fate"] for one in said)
+    yield "User messages at the end"
+    yield from table([(f"{fates[fate]:,}", label) for fate, label in FATES.items()], right=[0])
+    # Losses first: they are what a reader came to check.
+    order = ("dropped", "shortened", "quoted")
+    if left := [one for fate in order for one in said if one["fate"] == fate]:
+        rows = [(one["ref"], one["fate"], _opening(one["text"])) for one in left[:_ROWS]]
+        yield from ("", *table(rows, cut=True))
+    if len(left) > _ROWS:
+        yield from paragraph(f"and {len(left) - _ROWS:,} more, in --report and --json", "  ")
+
+
+def _opening(text: str) -> str:
+    return text[:_QUOTED_CHARS] + "..." * (len(text) > _QUOTED_CHARS)
+
+
+def _cost(result: dict[str, Any]) -> Iterator[str]:
+    cost = result["cost"]
+    rows = [["Cache hits priced at"] + [c for each in cost["prices"] for c in (f"{each['hit']:g}x", "")]]
+    for way in cost["ways"].values():
+        paid = zip(way["cost"], way["relative"], strict=True)
+        rows.append([way["label"]] + [c for tokens, share in paid for c in (short(tokens), f"{share:.0%}")])
+    yield from paragraph("Cost, and its share of no compaction's")
+    yield from (*table(rows, right=range(1, len(rows[0])), loose=0), "")
+    for sentence in cost["verdict"]:
+        yield from paragraph(sentence, "  ")
+
+
+def _assumptions(result: dict[str, Any]) -> Iterator[str]:
+    yield "Assumptions"
+    for sentence in result["cost"]["assumptions"]:
+        yield from paragraph(sentence, "  - ")
+
+
+def _kept(result: dict[str, Any]) -> Iterator[str]:
+    if name := result["kept"]:
+        yield from paragraph(f"Kept as {name}. Try: stepwell search {name} WORDS")

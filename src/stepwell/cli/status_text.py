@@ -1,0 +1,72 @@
+"""What `stepwell status` prints, drawn from its JSON."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from stepwell.cli.columns import block_table, paragraph, table
+
+_FINE = ("compacted", "nothing")
+_MOST_TROUBLES = 5
+
+
+def conversation_lines(found: dict[str, Any]) -> Iterator[str]:
+    yield from paragraph(": ".join(filter(None, (found["id"], found["title"]))))
+    yield from table(list(_rows(found)))
+    if live := [block for block in found["blocks"] if block["state"] in ("in context", "ready")]:
+        yield ""
+        yield from block_table(live)
+
+
+def _rows(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    parts, lines, window = found["occupancy"], found["lines"], found["window"]
+    yield "Host", ", ".join(filter(None, (found["host"], found["provider"], found["model"])))
+    share = f" of {window:,} ({parts['total'] / window:.0%})" if window else ""
+    yield "Context", f"{parts['total']:,} tokens{share}"
+    names = ("overhead", "checkpoints", "verbatim", "protected")
+    yield "Made of", ", ".join(f"{name} {parts[name]:,}" for name in names)
+    if lines:
+        drawn = ", ".join(f"{name} {lines[name]:,}" for name in ("target", "trigger", "ceiling"))
+        yield "History", f"{parts['history']:,} tokens; {drawn}"
+    for name, reason in (("Last decision", found["decision"]), ("Observer", found["observation"])):
+        if reason:
+            yield name, reason["text"]
+    for name, spend in (("Requests", found["spend"]), ("Summaries", found["observerSpend"])):
+        if spend["calls"]:
+            cached = f" ({spend['cacheHitRate']:.0%} from the cache)" if spend["cacheHitRate"] else ""
+            yield name, f"{spend['calls']:,}; {spend['input']:,} tokens in{cached}, {spend['output']:,} out"
+    yield from (("Pin", pin) for pin in found["pins"])
+    yield "Blocks", _counted(Counter(block["state"] for block in found["blocks"])) or "none"
+
+
+def sweep_lines(sweep: dict[str, Any]) -> Iterator[str]:
+    results = sweep["lastResults"]
+    rows = [("Last", "never")]
+    if sweep["lastRunAt"]:
+        outcomes = _counted(Counter(result["outcome"] for result in results)) or "no conversations"
+        freed = sum(result["tokens"] for result in results)
+        when = f"{_local(sweep['lastRunAt']):%Y-%m-%d %H:%M} ({sweep['lastTrigger']})"
+        rows = [("Last", f"{when}: {outcomes}" + f"; {freed:,} tokens freed" * bool(freed))]
+    troubles = [result for result in results if result["outcome"] not in _FINE]
+    for result in troubles[:_MOST_TROUBLES]:
+        rows.append(("", ": ".join(filter(None, (result["session"], result["outcome"], result["reason"])))))
+    if len(troubles) > _MOST_TROUBLES:
+        rows.append(("", f"and {len(troubles) - _MOST_TROUBLES:,} more, in --json"))
+    yield from paragraph(f"Sweep in {sweep['host']}")
+    yield from table([*rows, ("Next", _next(sweep))])
+
+
+def _next(sweep: dict[str, Any]) -> str:
+    if not sweep["next"]:
+        return f"none ({sweep['off']})"
+    at = _local(sweep["next"])
+    return f"{at:%Y-%m-%d %H:%M}" + ("" if at > datetime.now().astimezone() else ", due once the host is up")
+
+
+def _local(moment: str) -> datetime:
+    return datetime.fromisoformat(moment).astimezone()
+
+
+def _counted(counts: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in sorted(counts.items()))

@@ -1,0 +1,38 @@
+"""Stepwell's own export: a header, then each entry with its ref, in JSON Lines."""
+
+import msgspec
+
+from stepwell.formats.fields import Raw
+from stepwell.formats.logs.log import ABANDONED, MALFORMED, OTHER_RECORDS, Log
+from stepwell.tower.message import Message, ref_name
+
+
+def header(name: str, host: str, model: str) -> Raw:
+    return {"stepwellExport": 1, "id": name, "host": host, "model": model}
+
+
+def line(ref: int, message: Message, original: object, rewound: bool) -> Raw:
+    """`original` is the host's own JSON value, and `entry` is how Stepwell reads it."""
+    entry = msgspec.to_builtins(message)
+    return {"ref": ref_name(ref), "rewound": rewound, "original": original, "entry": entry}
+
+
+def recognises(records: list[Raw]) -> bool:
+    return any(record.get("stepwellExport") == 1 for record in records)
+
+
+def read(records: list[Raw]) -> Log:
+    log = Log("stepwell")
+    for record in records:
+        if "stepwellExport" in record:
+            log.name_model(record.get("model"))
+        elif "entry" not in record:
+            log.skipped[OTHER_RECORDS] += 1
+        elif record.get("rewound"):
+            log.skipped[ABANDONED] += 1
+        else:
+            try:
+                log.add(msgspec.convert(record["entry"], Message))
+            except msgspec.ValidationError:
+                log.skipped[MALFORMED] += 1
+    return log

@@ -1,0 +1,1 @@
+"""A saved conversation run through the engine, and what that shows."""

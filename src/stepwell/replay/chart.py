@@ -1,0 +1,98 @@
+"""The size of each request against the lines, as text and as SVG."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from stepwell.tower.tokens import short
+
+_TEXT_ROWS = 16
+_AXIS, _LEGEND, _LEAST_COLUMNS = 9, 15, 30
+_WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 960, 340, 52, 108, 14, 42
+_MOST_POINTS = 1600
+
+
+def as_text(result: dict[str, Any], width: int, blocks: bool) -> list[str]:
+    """A column is the largest of its requests. Without `blocks`, it is all ASCII."""
+    sizes, top = result["series"]["tokens"], max(result["window"], result["peakTokens"])
+    beside = width >= _AXIS + _LEAST_COLUMNS + _LEGEND
+    room = width - _AXIS - _LEGEND * beside
+    spans = _spans(len(sizes), min(room, len(sizes) * min(4, room // len(sizes) or 1)))
+    heights = [math.ceil(max(sizes[span.start : span.stop]) / top * _TEXT_ROWS * 2) for span in spans]
+    names = {name: f"{name} {short(at)}" for name, at in reversed(result["lines"].items())}
+    lines = {math.ceil(result["lines"][name] / top * _TEXT_ROWS) - 1: text for name, text in names.items()}
+    beside &= len(lines) == len(names)  # A large overhead squeezes the lines into one row.
+    half, full = "▄█" if blocks else "_#"
+    rows = []
+    for row in reversed(range(_TEXT_ROWS)):
+        blank = "-" if row in lines else " "
+        cells = "".join(full if h > 2 * row + 1 else half if h > 2 * row else blank for h in heights)
+        label = short(top * (row + 1) / _TEXT_ROWS) if row % 4 == 3 else ""
+        rows.append(f"{label:>7} |{cells} {lines.get(row, '') * beside}".rstrip())
+    waiting = {commit["request"] - 1 for commit in result["commitLog"]}
+    marks = ""
+    for span in spans:
+        marks += "-" if waiting.isdisjoint(span) else "^"
+        waiting.difference_update(span)
+    rows += [f"{0:>7} +{marks}", " " * _AXIS + f"1{f' request {len(sizes):,}':>{len(spans) - 1}}"]
+    return rows if beside else [*rows, *(f"{'---':>{_AXIS - 1}} {text}" for text in names.values())]
+
+
+def as_svg(result: dict[str, Any]) -> str:
+    """Holds numbers and our own words only, so nothing in it needs escaping."""
+    sizes = result["series"]["tokens"]
+    count = len(sizes)
+    top: float = max(result["window"], result["peakTokens"]) * 1.04
+    right, floor = _WIDTH - _RIGHT, _HEIGHT - _BOTTOM
+
+    def x(request: float) -> float:
+        return round(_LEFT + (right - _LEFT) * request / count, 1)
+
+    def y(tokens: float) -> float:
+        return round(floor - (floor - _TOP) * min(tokens, top) / top, 1)
+
+    def steps(values: Sequence[int], stop: int) -> str:
+        spans = _spans(stop, min(stop, _MOST_POINTS))
+        return "".join(f"V{y(max(values[s.start : s.stop]))}H{x(s.stop)}" for s in spans)
+
+    parts = []
+    for at in _ticks(top):
+        parts.append(f'<path class="grid" d="M{_LEFT} {y(at)}H{right}"/>')
+        parts.append(f'<text x="{_LEFT - 8}" y="{y(at) + 4}" text-anchor="end">{_label(at)}</text>')
+    parts += [
+        f'<text x="{x(at - 0.5)}" y="{floor + 18}" text-anchor="middle">{at:,}</text>'
+        for at in _ticks(count)[1:]
+    ]
+    parts.append(f'<text x="{(_LEFT + right) / 2}" y="{floor + 37}" text-anchor="middle">request</text>')
+    plain, ours = result["series"]["uncompacted"], steps(sizes, count)
+    inside = next((at + 1 for at, size in enumerate(plain) if size > top), count)
+    parts.append(f'<path class="area" d="M{_LEFT} {floor}{ours}V{floor}Z"/>')
+    parts.append(f'<path class="plain" d="M{_LEFT} {y(plain[0])}{steps(plain, inside).rpartition("H")[0]}"/>')
+    parts.append(f'<path class="ours" d="M{_LEFT} {y(sizes[0])}{ours}"/>')
+    above = float("inf")
+    for name, at in (*result["lines"].items(), ("window", result["window"])):
+        above = min(y(at) + 4, above - 14)  # A large overhead squeezes the lines together.
+        parts.append(f'<path class="line {name}" d="M{_LEFT} {y(at)}H{right}"/>')
+        parts.append(f'<text class="{name}" x="{right + 8}" y="{above}">{name} {short(at)}</text>')
+    for commit in result["commitLog"]:
+        number, before, after = commit["request"], commit["tokensBefore"], commit["tokensAfter"]
+        title = f"<title>Request {number:,}: {before:,} → {after:,} tokens</title>"
+        parts.append(f'<circle cx="{x(number - 1)}" cy="{y(after)}" r="3.5">{title}</circle>')
+    described = 'role="img" aria-label="Tokens in each request, against the target, trigger and ceiling"'
+    return f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" {described}>{"".join(parts)}</svg>'
+
+
+def _spans(count: int, columns: int) -> list[range]:
+    """The requests under each column. With more columns than requests, neighbors share one."""
+    starts = [column * count // columns for column in range(columns + 1)]
+    return [range(starts[at], max(starts[at + 1], starts[at] + 1)) for at in range(columns)]
+
+
+def _ticks(top: float) -> range:
+    unit = 10 ** max(0, math.floor(math.log10(top / 8)))
+    step = next(unit * times for times in (1, 2, 5, 10) if unit * times * 8 >= top)
+    return range(0, int(top) + 1, step)
+
+
+def _label(tokens: int) -> str:
+    return short(tokens).replace(".0", "")

@@ -1,0 +1,111 @@
+"""A replay's findings as JSON. The terminal and the report are both drawn from it."""
+
+import re
+from bisect import bisect_left
+from typing import Any
+
+from stepwell.distill.calls import exchanges
+from stepwell.distill.words import quotes
+from stepwell.replay import baselines
+from stepwell.replay.comparison import compare
+from stepwell.replay.run import Run
+from stepwell.tower.facts import Quote
+from stepwell.tower.ledger import block_name
+from stepwell.tower.message import Entry, ref_name
+from stepwell.tower.reasons import Reason
+from stepwell.tower.view import Checkpoint, Item, checkpoints_of
+
+FATES = {
+    "verbatim": "still in context",
+    "quoted": "quoted whole in a checkpoint",
+    "shortened": "shortened",
+    "dropped": "dropped (search finds them)",
+}
+_SHOWN_CHARS = 400
+_HEAD_CHARS = 12
+_LONGEST_GAP = 3
+
+
+def result_of(run: Run, file: str) -> dict[str, Any]:
+    shape, status = run.shape, run.status
+    sizes = [request.input for request in run.traffic.requests]
+    plain = baselines.uncompacted(shape.overhead, run.growth)
+    texts = {block_name(checkpoint.block): checkpoint.text for checkpoint in checkpoints_of(run.view)}
+    shown = [
+        {**block, "checkpoint": texts[block["id"]]} for block in status["blocks"] if block["id"] in texts
+    ]
+    return {
+        "file": file,
+        "format": run.log.format,
+        "messages": len(run.log.messages),
+        "skipped": dict(sorted((+run.log.skipped).items())),
+        "window": shape.window,
+        "overhead": shape.overhead,
+        "lines": {name: status["lines"][name] + shape.overhead for name in ("target", "trigger", "ceiling")},
+        "requests": len(sizes),
+        "commits": len(run.commits),
+        "peakTokens": max(sizes),
+        "meanTokens": round(sum(sizes) / len(sizes)),
+        "summarizer": run.server
+        and {"model": run.server.model, "calls": run.calls, "accepted": run.accepted, "refusal": run.refusal},
+        "commitLog": [_commit(number, reason, run) for number, reason in run.commits.items()],
+        "blocks": len(status["blocks"]),
+        "tower": sorted(shown, key=lambda block: int(block["range"][0][1:])),
+        "userMessages": _user_messages(run),
+        "cost": compare(run, plain),
+        "series": {"tokens": sizes, "uncompacted": [request.input for request in plain.requests]},
+    }
+
+
+def notes_on(result: dict[str, Any]) -> list[str]:
+    """How the replay was made, as sentences."""
+    notes = ["No model was used: every block is a digest, made by rule."]
+    if used := result["summarizer"]:
+        notes = [f"Summaries by {used['model']}: {used['accepted']:,} kept from {used['calls']:,} calls."]
+        if used["refusal"]:
+            notes.append(f"Some answers were refused, and digests may stand in. The last: {used['refusal']}.")
+    if not result["overhead"]:
+        notes.append("The log holds no system prompt or tools, so real requests were larger.")
+    if result["peakTokens"] > result["window"]:
+        notes.append("A request does not fit even when clipped: this log needs a larger window.")
+    if skipped := result["skipped"]:
+        notes.append(f"Skipped: {', '.join(f'{reason} ({count:,})' for reason, count in skipped.items())}.")
+    return notes
+
+
+def _commit(number: int, reason: Reason, run: Run) -> dict[str, Any]:
+    return {
+        "request": number,
+        "tokensBefore": int(reason.numbers["size"]) + run.shape.overhead,
+        "tokensAfter": run.traffic.requests[number - 1].input,
+        "code": reason.code,
+        "text": str(reason),
+    }
+
+
+def _user_messages(run: Run) -> list[dict[str, str]]:
+    """Read off the final view's text, not off the ledger, so that it checks the engine."""
+    entries = [Entry(ref, message, 0) for ref, message in enumerate(run.log.messages, 1)]
+    lasts = [item.last for item in run.view]
+    return [
+        {
+            "ref": ref_name(quote.ref),
+            "fate": _fate(quote, run.view[bisect_left(lasts, quote.ref)]),
+            "text": quote.text[:_SHOWN_CHARS] + "…" * (len(quote.text) > _SHOWN_CHARS),
+        }
+        for quote in quotes(entries, list(exchanges(entries)), "")
+    ]
+
+
+def _fate(quote: Quote, item: Item) -> str:
+    if not isinstance(item, Checkpoint):
+        entry = next(entry for entry in item.entries if entry.ref == quote.ref)
+        longest = max(map(len, entry.message.parts()))
+        return "shortened" if entry.keep and longest > entry.keep else "verbatim"
+    text = quote.text.encode(errors="replace").decode()
+    # The words must follow their own ref: a short "ok" turns up anywhere.
+    after_ref = re.finditer(rf"{ref_name(quote.ref)}(?=\W)", item.text)
+    starts = [found.end() + gap for found in after_ref for gap in range(1, _LONGEST_GAP + 1)]
+    if any(item.text.startswith(text, start) for start in starts):
+        return "quoted"
+    return "shortened" if any(item.text.startswith(text[:_HEAD_CHARS], at) for at in starts) else "dropped"
