@@ -77,6 +77,7 @@ def as_svg(result: dict[str, Any]) -> str:
     for commit in result["commitLog"]:
         number, before, after = commit["request"], commit["tokensBefore"], commit["tokensAfter"]
         title = f"<title>Request {number:,}: {before:,} → {after:,} tokens</title>"
+        parts.append(f'<path class="averted" d="M{x(number - 1)} {y(before)}V{y(after)}"/>')
         parts.append(f'<circle cx="{x(number - 1)}" cy="{y(after)}" r="3.5">{title}</circle>')
     described = 'role="img" aria-label="Tokens in each request, against the target, trigger and ceiling"'
     return f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" {described}>{"".join(parts)}</svg>'
