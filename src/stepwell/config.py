@@ -4,7 +4,8 @@ import contextlib
 import json
 import logging
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ from stepwell.home import private_file, write_atomically
 from stepwell.settings import KEYS, Settings, unknown_key, validate
 
 log = logging.getLogger(__name__)
+
+_GLANCE = 0.5
 
 
 class Config:
@@ -30,8 +33,21 @@ class Config:
         self._lock = threading.RLock()
         self._stamp: object = "unread"
         self._saved: dict[str, Any] = {}
-        self._fault = ""
+        self._fault = self._host_fault = ""
         self._settings = self._resolve({})
+
+    def use_host(self, values: Mapping[str, Any], source: str) -> None:
+        """For a host that says what it is configured with only once it runs. Bad values are a `fault`."""
+        with self._lock:
+            try:
+                settings = validate({**values, **self.fixed})
+            except SettingsError as error:
+                self._host_fault = f"{source}: {error}. None of its settings is in force."
+                log.warning("%s", self._host_fault)
+                return
+            plain = settings.model_dump(mode="json", by_alias=True, exclude_unset=True)
+            self.host = {key: plain[key] for key in values}
+            self._settings, self._saved, self._stamp = settings, {}, "unread"
 
     def current(self) -> Settings:
         """One stat call when nothing changed, so it is asked at every step."""
@@ -46,6 +62,18 @@ class Config:
                 self._stamp = stamp
             return self._settings
 
+    def watch(self, changed: Callable[[], None]) -> None:
+        """Call that within a second of each change, for as long as the process lives."""
+
+        def look(seen: Settings) -> None:
+            while True:
+                time.sleep(_GLANCE)
+                if (now := self.current()) != seen:
+                    seen = now
+                    changed()
+
+        threading.Thread(target=look, args=[self.current()], name="settings", daemon=True).start()
+
     @property
     def saved(self) -> dict[str, Any]:
         self.current()
@@ -53,9 +81,9 @@ class Config:
 
     @property
     def fault(self) -> str:
-        """Why the file is not in force, or nothing."""
+        """Why the file, or the host's configuration, is not in force; or nothing."""
         self.current()
-        return self._fault
+        return f"{self._fault} {self._host_fault}".strip()
 
     def sources(self) -> dict[str, str]:
         """Where each value comes from: argument, saved, host or default."""

@@ -108,14 +108,22 @@ class Sandbox:
         """The events that a session has on disk, or only those of one type."""
         return [event for event in self._log(session_id)[1:] if kind in (None, event["type"])]
 
-    def assert_reopens(self, session_id, *, with_plugin):
-        """Open the session in a new process of its own profile and complete one more turn.
+    def rewrite_log(self, session_id, change):
+        """Replace a stored session's events with `change(events)`."""
+        header, *events = self._log(session_id)
+        lines = [json.dumps(record).encode() + b"\n" for record in (header, *change(events))]
+        self.log_path(session_id).write_bytes(
+            zstandard.compress(lines[0]) + zstandard.compress(b"".join(lines[1:]))
+        )
+
+    def assert_reopens(self, session_id, *others, with_plugin):
+        """Open the sessions in a new process of their own profile and complete one more turn in each.
 
         Meanwhile Stepwell is installed or not, as asked, and the model ignores its script. Returns the
-        request of that turn.
+        first session's request of that turn.
         """
         profile = "web" if self._log(session_id)[0].get("agentPreset") else "sdk"
-        before = len(self.events(session_id))
+        lengths = {id: len(self.events(id)) for id in (session_id, *others)}
         with contextlib.ExitStack() as stack:
             if with_plugin != Profile(self.dsh_home, profile).bundle.exists():
                 change, undo = (
@@ -124,9 +132,11 @@ class Sandbox:
                 change(profile)
                 stack.callback(undo, profile)
             stack.enter_context(mock.patch.object(self.model, "script", lambda call: Reply("Still here.")))
-            turn = stack.enter_context(self.start(profile)).resume(session_id).run("Are you there?")
-        assert (turn.reason, turn.text) == ("completed", "Still here."), turn.events[-3:]
-        assert turn.events[0]["seq"] >= before, "the session came back without its history"
+            dsh = stack.enter_context(self.start(profile))
+            for id, length in lengths.items():
+                turn = dsh.resume(id).run("Are you there?")
+                assert (turn.reason, turn.text) == ("completed", "Still here."), turn.events[-3:]
+                assert turn.events[0]["seq"] >= length, "the session came back without its history"
         return [call for call in self.model.main if call.session == session_id][-1]
 
     def environment(self):
@@ -168,11 +178,14 @@ class Dsh:
         traits = {"systemPromptUpdate": "in-history", "toolUpdate": "addition-only"}
         models = [{"id": name, "contextWindow": size, **traits} for name, size in box._windows.items()]
         driver = {"id": "test-driver", "name": Path(__file__).with_name("dsh_driver.mjs").as_uri()}
+        quiet = {"id": "stepwell", "config": {"sweep": False}}
         rows = [
             *({"id": row, "disabled": True} for row in _OUTBOUND),
             {"id": "llm-deepseek", "config": {"maxTokens": box.reserve, "models": models}},
             {"id": "agent-default-model", "config": {"provider": PROVIDER, "model": models[0]["id"]}},
             {"insert": [{**driver, "config": {"portFile": str(self._files / "port")}}]},
+            # Or a catch-up would fall into any test that is slow enough. A saved `sweep` beats this.
+            *([quiet] if Profile(box.dsh_home, self.profile).bundle.exists() else []),
             *rows,
             *(patch for patch in box.patches if isinstance(patch, dict)),
         ]

@@ -11,9 +11,10 @@ from stepwell.errors import LockedError, StepwellError, WindowError
 from stepwell.sweep.host import Candidate, SkipError, SweepHost
 from stepwell.sweep.state import Result
 from stepwell.tower.commit import choose
+from stepwell.tower.lines import Lines
 from stepwell.tower.plan import observe
 from stepwell.tower.stock import Demand
-from stepwell.tower.view import entries_of, protected_from, size
+from stepwell.tower.view import View, entries_of, protected_from, size
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +23,12 @@ _GLANCE = 0.2
 _ATTEMPTS = 2
 _PATIENCE = 20
 """The longest back-off that is sat out, in seconds. Without it, one failure would fail all that follow."""
+
+
+def freed(before: View, after: View, lines: Lines) -> tuple[int, int]:
+    """The messages and the tokens that left the view."""
+    items = sum(1 for _ in entries_of(before)) - sum(1 for _ in entries_of(after))
+    return max(0, items), max(0, lines.real(size(before) - size(after)))
 
 
 @dataclass(slots=True)
@@ -158,8 +165,7 @@ class Run:
         reason = str(trouble or self._limit()) if missing else ""
         if after[: len(before)] == before:
             raise SkipError("failed" if missing and trouble else "nothing", reason or decision)
-        items = sum(1 for _ in entries_of(before)) - sum(1 for _ in entries_of(after))
-        return max(0, items), max(0, lines.real(size(before) - size(after))), reason
+        return *freed(before, after, lines), reason
 
     def _distill(self, conversation: Conversation, check: Callable[[], None]) -> None:
         supply, spend = conversation.supply, conversation.notes.observer_spend

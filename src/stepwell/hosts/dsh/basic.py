@@ -2,21 +2,27 @@
 
 from typing import Any
 
-from stepwell.settings import Settings
+from stepwell.conversation import Conversation
 from stepwell.tower.lines import Shape
 from stepwell.tower.reasons import Reason
+from stepwell.tower.view import size
 
 
-def stock_config(settings: Settings, shape: Shape, headroom: int) -> tuple[dict[str, Any], Reason]:
-    """The keys to set on the engine, and the line at which it will really compact."""
-    rules, window = settings.for_model(shape.provider, shape.model)
-    wanted = rules.threshold_ratio * min(window or shape.window, shape.window)
-    wanted = min(wanted, rules.threshold_tokens or wanted)
-    line = int(min(wanted, shape.window - shape.reserve - headroom))
-    # DSH compacts nothing at all when what it is to retain reaches its line.
+def leave_to_stock(conversation: Conversation, shape: Shape) -> tuple[dict[str, Any], Reason]:
+    """The keys to set on the engine, and a decision with the line at which it will really compact."""
+    settings, notes = conversation.config.current(), conversation.notes
+    rules, own = settings.for_model(shape.provider, shape.model)
+    window, headroom = min(own or shape.window, shape.window), int(notes.host["headroom"])
+    wanted = min(rules.threshold_ratio * window, rules.threshold_tokens or window)
     room = max(1, shape.window - shape.reserve)
-    retain = rules.retain_ratio if rules.retain_ratio * room < line or line <= 0 else line / 2 / room
-    config = {"auto": settings.auto, "thresholdRatio": wanted / shape.window, "retainRatio": retain}
+    line = min(round(wanted), room - headroom)
+    retained = rules.retain_ratio * max(1, window - shape.reserve)
+    # DSH compacts nothing at all when what it is to retain reaches its line.
+    if retained >= line > 0:
+        retained = line / 2
+    config = {"auto": settings.auto, "thresholdRatio": wanted / shape.window, "retainRatio": retained / room}
+    if not settings.auto:
+        return config, Reason("off", {"size": round(size(conversation.view) * notes.scale)})
     numbers: dict[str, int | str] = {"line": line, "window": shape.window}
     numbers |= {"reserve": shape.reserve, "headroom": headroom}
     return config, Reason("basic" if line > 0 else "basic-no-line", numbers)

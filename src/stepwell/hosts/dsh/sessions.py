@@ -14,7 +14,7 @@ from stepwell.formats import dsh
 from stepwell.formats.overflow import Overflow, overflow_in
 from stepwell.hosts.dsh import records
 from stepwell.hosts.dsh.adoption import DivergedError
-from stepwell.hosts.dsh.basic import stock_config
+from stepwell.hosts.dsh.basic import leave_to_stock
 from stepwell.hosts.dsh.mirror import Mirror
 from stepwell.hosts.dsh.pipe import Handler, Params, Pipe
 from stepwell.hosts.dsh.summarizer import summarizer_for
@@ -22,8 +22,6 @@ from stepwell.recall import Recall
 from stepwell.tower import tokens
 from stepwell.tower.lines import Shape
 from stepwell.tower.plan import Occasion, Plan
-from stepwell.tower.reasons import Reason
-from stepwell.tower.view import size
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +45,10 @@ class Sessions:
     def handlers(self) -> dict[str, Handler]:
         actions: dict[str, Callable[[Mirror, Params], Params]] = {
             "sync": lambda mirror, params: {},
-            "step": self._step,
+            "step": lambda mirror, params: {
+                "notice": self._engine.config.fault,
+                **self._step(mirror, params),
+            },
             "recall": self._recall,
             "pin": self._pin,
             "unpin": self._unpin,
@@ -59,6 +60,23 @@ class Sessions:
         """That of a session which the bridge has opened."""
         live = self._live.get(session)
         return live.mirror.conversation if live and live.mirror.caught_up else None
+
+    def retune(self) -> None:
+        """Bring changed settings to the sessions that are between steps."""
+        settings = self._engine.config.current()
+        for session, live in list(self._live.items()):
+            conversation = live.mirror.conversation
+            try:
+                with conversation.lock:
+                    shape = conversation.notes.shape
+                    if conversation.supply.closed or not (live.mirror.caught_up and shape and shape.window):
+                        continue
+                    conversation.use(summarizer_for(self._pipe, session, shape, settings))
+                    if settings.mode == "basic" and "headroom" in conversation.notes.host:
+                        conversation.explain(leave_to_stock(conversation, shape)[1])
+                    conversation.restock()
+            except Exception as error:
+                log.warning("%s gets the new settings at its next step: %s", session, error)
 
     def _synced(self, act: Callable[[Mirror, Params], Params], params: Params) -> Params:
         """`resend` in the answer asks for the whole log again."""
@@ -123,11 +141,11 @@ class Sessions:
         shape, settings = conversation.notes.shape, conversation.config.current()
         if shape is None or not shape.window:
             return {"notice": "DSH does not know this model's window; set `window` for it in modelPolicies."}
+        conversation.notes.host["headroom"] = params["headroom"]
         if settings.mode == "basic" and occasion is not Occasion.ASKED:
-            config, reason = stock_config(settings, shape, params["headroom"])
-            off = Reason("off", {"size": round(size(conversation.view) * conversation.notes.scale)})
-            conversation.stand_by(reason if settings.auto else off, occasion)
-            return {"stock": config, **({"notice": str(reason)} if reason.code != "basic" else {})}
+            config, reason = leave_to_stock(conversation, shape)
+            conversation.stand_by(reason, occasion)
+            return {"stock": config, **({"notice": str(reason)} if reason.code == "basic-no-line" else {})}
         if occasion is Occasion.OVERFLOW:
             overflow = overflow_in(params["error"]) or (Overflow(None) if params["certain"] else None)
             if overflow is None:

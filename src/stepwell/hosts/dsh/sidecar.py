@@ -25,9 +25,11 @@ HOST = Host("dsh", wrapper=105, has_engine=True)
 
 def serve(engine: Engine, pipe: Pipe) -> None:
     sessions = Sessions(engine, pipe)
-    sweeping = Sweeping(engine, pipe, sessions)
+    sweeping = Sweeping(engine, pipe)
 
     def hello(greeting: Params) -> Params:
+        engine.config.use_host(greeting["settings"], "The config of Stepwell's row in DSH's patch file")
+        engine.config.watch(sessions.retune)
         sweeping.start(greeting)
         return {"version": VERSION}
 

@@ -1,8 +1,150 @@
+"""The sweep in DSH: its sessions as a `SweepHost`, and the `/compact-all` command. See bridge/sweep.js."""
+
+import contextlib
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from pathlib import Path
+
+from stepwell.conversation import Conversation
+from stepwell.engine import Engine
+from stepwell.errors import LockedError, StepwellError
+from stepwell.hosts.dsh.pipe import Handler, Params, Pipe
+from stepwell.hosts.dsh.summarizer import summarizer_for
+from stepwell.sweep.host import Candidate, Outcome, SkipError
+from stepwell.sweep.report import report
+from stepwell.sweep.run import freed
+from stepwell.sweep.sweeper import Sweeper
+
+log = logging.getLogger(__name__)
+
+_GLANCE = 0.2
+_LONGEST_CALL = 600
+"""Seconds, for a call that waits for no model."""
+
+
 class Sweeping:
-    def __init__(self, engine, pipe, sessions): ...
-    def start(self, greeting): ...
-    def stop(self): ...
-    def compact_all(self):
-        """Start a sweep now, and return without waiting for it."""
-    def handlers(self):
-        return {}
+    def __init__(self, engine: Engine, pipe: Pipe) -> None:
+        self._engine, self._host = engine, _Host(engine, pipe)
+        self._sweeper: Sweeper | None = None
+        self._cancels: dict[str, threading.Event] = {}
+
+    def start(self, greeting: Params) -> None:
+        profile = greeting["profile"]
+        label, folder = f"dsh {profile['name']}".strip(), Path(profile["folder"])
+        self._sweeper = Sweeper(self._host, self._engine.config, label, folder, profile["installedAt"])
+        self._sweeper.start()
+
+    def stop(self) -> None:
+        self._host.closed = True
+        if self._sweeper:
+            self._sweeper.stop()
+
+    def compact_all(self) -> None:
+        """Start a sweep now, and return without waiting for it. Raises if one is running already."""
+        sweeper, ended = self._started(), Future[None]()
+
+        def run() -> None:
+            try:
+                sweeper.run_now()
+                ended.set_result(None)
+            except Exception as error:
+                log.warning("the sweep could not run: %s", error)
+                ended.set_exception(error)
+
+        threading.Thread(target=run, name="sweep", daemon=True).start()
+        with contextlib.suppress(TimeoutError):
+            ended.result(_GLANCE)
+
+    def handlers(self) -> dict[str, Handler]:
+        return {"sweep/run": self._run, "sweep/cancel": lambda params: self._cancel(params).set()}
+
+    def _started(self) -> Sweeper:
+        if self._sweeper is None:
+            raise StepwellError("Stepwell is still starting; try again in a moment")
+        return self._sweeper
+
+    def _cancel(self, params: Params) -> threading.Event:
+        return self._cancels.setdefault(params["run"], threading.Event())
+
+    def _run(self, params: Params) -> Params:
+        sweeper, dry = self._started(), params["dry"]
+        try:
+            results = (sweeper.dry_run if dry else sweeper.run_now)(self._cancel(params))
+        except LockedError as error:
+            return {"refused": f"{str(error).capitalize()}."}
+        finally:
+            self._cancels.pop(params["run"], None)
+        titles = {listed.name: listed.title for listed in self._engine.archive.listing()}
+        return {"text": report(results, titles, dry)}
+
+
+class _Host:
+    def __init__(self, engine: Engine, pipe: Pipe) -> None:
+        self._engine, self._pipe = engine, pipe
+        self._skips: dict[str, tuple[Outcome, str]] = {}
+        self.closed = False
+
+    def candidates(self) -> list[Candidate]:
+        since = time.time() - self._engine.config.current().sweep_max_age_days * 86_400
+        sessions = self._ask("list", {"since": since})["sessions"]
+        self._skips = {found["name"]: found["skip"] for found in sessions if found["skip"]}
+        return [Candidate(found["name"], found["used"], found["root"]) for found in sessions]
+
+    def busy(self, name: str) -> bool:
+        return bool(self._ask("busy", {"session": name})["busy"])
+
+    @contextlib.contextmanager
+    def open(self, name: str, wake: bool) -> Iterator[Conversation]:
+        if skip := self._skips.get(name):
+            raise SkipError(*skip)
+        try:
+            # Held before the log is read, so that no other process can add to the archive in between.
+            with self._hold(name):
+                self._ask("open", {"session": name, "wake": wake})
+                # Reading the log may have rebuilt the conversation.
+                with self._hold(name) as conversation:
+                    if shape := conversation.notes.shape:
+                        conversation.use(
+                            summarizer_for(self._pipe, name, shape, self._engine.config.current())
+                        )
+                    yield conversation
+        finally:
+            if wake:
+                self._pipe.notify("sweep/close", {"session": name})
+
+    def commit(self, conversation: Conversation) -> None:
+        self._ask("commit", {"session": conversation.record.name})
+
+    def compact(self, conversation: Conversation, check: Callable[[], None]) -> tuple[int, int]:
+        before = conversation.view
+        self._ask("compact", {"session": conversation.record.name}, check)
+        return freed(before, conversation.view, conversation.lines())
+
+    @contextlib.contextmanager
+    def _hold(self, name: str) -> Iterator[Conversation]:
+        """Unless its session is live, it is closed afterwards: another process may want it."""
+        conversation = self._engine.acquire(name)
+        try:
+            yield conversation
+        finally:
+            self._engine.release(conversation, close=True)
+
+    def _ask(self, method: str, params: Params, check: Callable[[], None] | None = None) -> Params:
+        call, deadline = self._pipe.call(f"sweep/{method}", params), time.monotonic() + _LONGEST_CALL
+        try:
+            while not wait([call], _GLANCE).done:
+                if self.closed:
+                    raise SkipError("cancelled", "the host stopped")
+                if check:
+                    check()
+                elif time.monotonic() > deadline:
+                    raise SkipError("timed-out", f"DSH gave no answer in {_LONGEST_CALL} s")
+        finally:
+            call.cancel()
+        answer: Params = call.result()
+        if "outcome" in answer:
+            raise SkipError(answer["outcome"], answer["reason"])
+        return answer

@@ -14,6 +14,8 @@ const NO_ENGINE =
 export class Bridge {
   /** @type {Map<string, Link>} */
   #links = new Map();
+  /** Copies of stored sessions, while the sweep distills them. @type {Map<string, Link>} */
+  stored = new Map();
   /** Shows the user what is wrong in a session. @type {(agent: Agent, text: string) => void} */
   tell = () => {};
 
@@ -115,17 +117,14 @@ export class Bridge {
       plan = engine
         ? await this.#commit(link, engine, params, turn, signal)
         : { ...(await link.ask('sync')), notice: NO_ENGINE };
-      if (engine) this.engines.configure(engine, plan.stock);
+      if (engine) this.engines.configure(engine, agent, plan.stock);
       link.delegated = plan.stock?.auto ?? false;
       link.notice = plan.notice ?? '';
       this.faults.clear();
       // An engine that was built with `auto: false` has no listener to ask it.
-      if (
-        link.delegated &&
-        params.occasion === 'request' &&
-        this.engines.stock(engine).config.auto === false
-      ) {
-        await engine.compactIfNeeded(agent, 'pressure', signal);
+      const trigger = params.occasion === 'request' ? 'pressure' : params.certain && 'context-overflow';
+      if (link.delegated && trigger && this.engines.stock(engine).config.auto === false) {
+        await engine.compactIfNeeded(agent, trigger, signal);
       }
     } catch (error) {
       if (signal.aborted || this.sidecar.stopped) return plan;
@@ -142,7 +141,7 @@ export class Bridge {
    */
   #commit(link, engine, params, turn, signal) {
     return link.queue(async () => {
-      const headroom = engine?.config?.headroomTokens ?? 0;
+      const headroom = this.engines.headroom(engine, link.agent);
       /** @type {[Plan, void]} */
       const [plan] = await Promise.all([link.call('step', { ...params, headroom }), this.#measure(link)]);
       if (signal.aborted || !(plan.swaps?.length || plan.clips?.length)) return plan;
@@ -150,7 +149,8 @@ export class Bridge {
         await carryOut(link, engine, plan, turn, signal);
       } finally {
         // The sidecar learns what was written from the log, like everything else. Nobody waits for that.
-        link.ask('sync', { restock: true }).catch(() => {});
+        // While idle, stocking up can wait for the next step: a sweep has a limit on what it spends.
+        link.ask('sync', { restock: turn !== null }).catch(() => {});
       }
       return plan;
     });

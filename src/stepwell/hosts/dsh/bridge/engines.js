@@ -10,6 +10,8 @@ const TAKEN = ['compactIfNeeded', 'summarize'];
 export class Engines {
   /** Each engine as we found it. @type {Map<Engine, {config: Json, summarize: Function, own: Json}>} */
   #stock = new Map();
+  /** An engine serves many sessions, and their models can have different lines. @type {WeakMap<Json, Json>} */
+  #configs = new WeakMap();
 
   /** @param {Context} ctx @param {(agent: Agent) => Link | undefined} linkOf */
   constructor(ctx, linkOf) {
@@ -30,19 +32,32 @@ export class Engines {
     return /** @type {{config: Json, summarize: Function}} */ (this.#stock.get(engine));
   }
 
+  /** What the engine keeps free of the window for this model, beyond the output. @param {Engine} engine @param {Agent} agent */
+  headroom(engine, agent) {
+    const { provider, model } = agent.session.requestHeader()?.config ?? agent.options;
+    const config = this.stock(engine)?.config;
+    const policy = config?.modelPolicies?.find(
+      (/** @type {Json} */ found) => found.provider === provider && found.model === model,
+    );
+    return policy?.headroomTokens ?? config?.headroomTokens ?? 0;
+  }
+
   /**
    * Apply our lines, or with none put back the engine's own. It reads `config` whole at each step;
    * `retainTokens`, and its own lines for a model, would beat ours.
-   * @param {Engine} engine @param {Plan['stock']} lines
+   * @param {Engine} engine @param {Agent} agent @param {Plan['stock']} lines
    */
-  configure(engine, lines) {
+  configure(engine, agent, lines) {
     const { config } = this.stock(engine);
     const { thresholdRatio, retainRatio } = lines ?? {};
-    if (thresholdRatio === undefined) return void (engine.config = config);
     const withoutLines = (/** @type {Json} */ policy) =>
       Object.fromEntries(Object.entries(policy).filter(([key]) => !/^(thresholdRatio|retain)/.test(key)));
-    const modelPolicies = (config.modelPolicies ?? []).map(withoutLines);
-    engine.config = Object.freeze({ ...withoutLines(config), thresholdRatio, retainRatio, modelPolicies });
+    engine.config = config;
+    if (thresholdRatio !== undefined) {
+      const modelPolicies = (config.modelPolicies ?? []).map(withoutLines);
+      engine.config = Object.freeze({ ...withoutLines(config), thresholdRatio, retainRatio, modelPolicies });
+    }
+    this.#configs.set(agent.session, engine.config);
   }
 
   release() {
@@ -62,8 +77,11 @@ export class Engines {
     );
     this.#stock.set(engine, { config, summarize, own });
     const { linkOf } = this;
+    const configs = this.#configs;
     engine.compactIfNeeded = async function (/** @type {Agent} */ agent, /** @type {Json[]} */ ...rest) {
-      return linkOf(agent)?.delegated === false ? null : compactIfNeeded.call(this, agent, ...rest);
+      if (linkOf(agent)?.delegated === false) return null;
+      engine.config = configs.get(agent.session) ?? config;
+      return compactIfNeeded.call(this, agent, ...rest);
     };
     engine.summarize = async function (
       /** @type {Json} */ input,

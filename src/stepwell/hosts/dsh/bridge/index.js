@@ -13,8 +13,8 @@ import { connectSweep, registerCompactAll } from './sweep.js';
 export const name = 'stepwell';
 export const inject = ['llm', 'tokenMeter', 'sessions', 'agents', 'tools'];
 
-/** @param {Context} ctx */
-export async function apply(ctx) {
+/** @param {Context} ctx @param {Json} settings The `config` of our row in a patch file. */
+export async function apply(ctx, settings) {
   const faults = new Faults();
   /** @type {Bridge | undefined} */
   let bridge;
@@ -43,7 +43,7 @@ export async function apply(ctx) {
   ctx.on('agent/created', register);
 
   try {
-    const started = await start(ctx, faults);
+    const started = await start(ctx, faults, settings);
     registrations.push(
       () => registerTools(ctx, started),
       () => registerPins(ctx, started),
@@ -62,8 +62,8 @@ export async function apply(ctx) {
   servePanel(ctx, faults, bridge);
 }
 
-/** @param {Context} ctx @param {Faults} faults */
-async function start(ctx, faults) {
+/** @param {Context} ctx @param {Faults} faults @param {Json} settings */
+async function start(ctx, faults, settings) {
   const launch = readLaunch();
   faults.log = join(launch.home, 'stepwell.log');
   const host = await loadHost(ctx);
@@ -71,6 +71,7 @@ async function start(ctx, faults) {
   const bridge = new Bridge(host, sidecar, faults);
   sidecar.methods.summarize = (request, signal) => summarize(bridge, request, signal);
   sidecar.methods.record = ({ session, type, data }) => bridge.find(session)?.record(type, data);
+  sidecar.greeting.settings = { ...settings };
   connectSweep(ctx, bridge);
 
   const first = { prepend: true };

@@ -9,7 +9,7 @@ export async function summarize(
   signal,
 ) {
   const { llm } = bridge.host.ctx;
-  const link = bridge.find(session);
+  const link = bridge.find(session) ?? bridge.stored.get(session);
   const info = await llm.resolveModelInfo(provider, model, signal);
   const used = link?.session.requestHeader()?.config;
   const own =
@@ -47,7 +47,7 @@ export async function summarize(
  * @param {Bridge} bridge @param {string} session @param {Json} call @param {AbortSignal} signal
  */
 async function withHostInstruction(bridge, session, { provider, model, limit, messages }, signal) {
-  const agent = bridge.find(session)?.agent;
+  const agent = (bridge.find(session) ?? bridge.stored.get(session))?.agent;
   if (!agent) throw new Error('the session has been closed');
   const engine = bridge.engines.of(agent);
   const stock = bridge.engines.stock(engine);
