@@ -11,14 +11,20 @@ from stepwell.archive.record import Record
 from stepwell.archive.store import Archive
 from stepwell.config import Config
 from stepwell.errors import ArchiveError, InputError, NotFoundError, SettingsError, StepwellError
-from stepwell.panel import actions, form, reading
+from stepwell.panel import actions, form, reading, sweeps
 from stepwell.panel.live import Live
 
 log = logging.getLogger(__name__)
 
 PAGE = "index.html"
 _STATIC = Path(__file__).parent / "static"
-_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_TYPES = {
+    ".css": "text/css",
+    ".html": "text/html",
+    ".js": "text/javascript",
+    ".json": "application/json",
+    ".svg": "image/svg+xml",
+}
 _FILES = {path.relative_to(_STATIC).as_posix(): path for path in _STATIC.rglob("*") if path.suffix in _TYPES}
 _MOST_BYTES = 256_000
 
@@ -50,6 +56,7 @@ class Panel:
             ("GET", "api/block"): lambda a: reading.block(record(a), a.get("block")),
             ("GET", "api/originals"): lambda a: reading.originals(record(a), a.get("first"), a.get("last")),
             ("GET", "api/search"): lambda a: reading.search(record(a), settings(), a.get("query")),
+            ("GET", "api/sweeps"): lambda a: sweeps.describe(config.path.parent, archive, a.get("id")),
             ("GET", "api/settings"): lambda a: form.describe(config, self._known(a)),
             ("GET", "api/choices"): lambda _: form.choices(live),
             ("POST", "api/settings"): lambda a: form.change(config, self._known(a), a),

@@ -13,7 +13,7 @@ from stepwell.errors import InputError, NotFoundError
 from stepwell.panel.live import Live
 from stepwell.recall import MOST_HITS, Recall
 from stepwell.settings import Settings
-from stepwell.tower.ledger import Job, block_name
+from stepwell.tower.ledger import block_name
 from stepwell.tower.message import ref_name
 from stepwell.transcript import write_entry
 
@@ -32,9 +32,13 @@ def conversations(archive: Archive) -> list[dict[str, Any]]:
 
 def overview(record: Record, settings: Settings, live: Live | None, seen: str | None) -> dict[str, Any]:
     """Only the version, if the page has `seen` it: the page asks every second, and measuring is not free."""
-    notes, last, pending = record.notes(), record.originals.last_ref(), _pending(record, live)
+    notes, last = record.notes(), record.originals.last_ref()
+    opened = live.engine.peek(record.name) if live else None
+    pending = sorted(opened.supply.pending, key=lambda job: (job.first, job.tier)) if opened else []
+    # A host reports its own count between steps too, when the notes are not saved.
+    counted = (opened.notes if opened else notes).host.get("tokens") or None
     steerable = live is not None and live.engine.host.name == record.host
-    state = repr((notes, last, pending, steerable, settings, record.blocks.listing()))
+    state = repr((notes, last, pending, counted, steerable, settings, record.blocks.listing()))
     version = hashlib.blake2b(state.encode(), digest_size=8).hexdigest()
     if version == seen:
         return {"version": version}
@@ -43,15 +47,10 @@ def overview(record: Record, settings: Settings, live: Live | None, seen: str | 
         "version": version,
         "steerable": steerable,
         "lastRef": last,
-        "hostTokens": notes.host.get("tokens"),
+        "hostTokens": counted,
         "pending": [{"tier": job.tier, "first": job.first, "last": job.last} for job in pending],
         "samples": thin(record.samples()),
     }
-
-
-def _pending(record: Record, live: Live | None) -> list[Job]:
-    conversation = live.engine.peek(record.name) if live else None
-    return sorted(conversation.supply.pending, key=lambda job: (job.first, job.tier)) if conversation else []
 
 
 def thin(samples: Sequence[Sample]) -> list[dict[str, Any]]:

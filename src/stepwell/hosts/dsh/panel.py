@@ -1,2 +1,71 @@
-def panel_handlers(engine, pipe, sessions, sweeping):
-    return {}
+"""The panel inside DSH. routes.js brings its requests, and does for it what needs a live agent."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from stepwell.conversation import Conversation
+from stepwell.engine import Engine
+from stepwell.errors import InputError
+from stepwell.hosts.dsh.pipe import BridgeError, Handler, Params, Pipe
+from stepwell.hosts.dsh.sessions import Sessions
+from stepwell.hosts.dsh.sweeping import Sweeping
+from stepwell.panel.handler import HEADERS, Panel
+
+_PATIENCE = 90
+"""Seconds. Waking a long session means reading all of its log."""
+
+
+def panel_handlers(engine: Engine, pipe: Pipe, sessions: Sessions, sweeping: Sweeping) -> dict[str, Handler]:
+    panel = Panel(engine.archive, engine.config, _DshLive(engine, pipe, sessions, sweeping))
+
+    def serve(request: Params) -> Params:
+        reply = panel.handle(request["method"], request["path"], request["query"], request["body"].encode())
+        headers = {**HEADERS, "Content-Type": reply.content_type, "X-Frame-Options": "SAMEORIGIN"}
+        return {"status": reply.status, "headers": headers, "body": reply.body.decode()}
+
+    return {"panel/paths": lambda _: panel.paths, "panel/serve": serve}
+
+
+@dataclass(frozen=True, slots=True)
+class _DshLive:
+    engine: Engine
+    pipe: Pipe
+    sessions: Sessions
+    sweeping: Sweeping
+
+    @contextlib.contextmanager
+    def hold(self, name: str) -> Iterator[Conversation]:
+        self._ask("panel/wake", session=name)
+        if self.sessions.conversation(name) is None:
+            raise BridgeError("DSH has closed this session; open it and try again")
+        with self.engine.hold(name) as conversation:
+            yield conversation
+
+    def commit(self, name: str) -> bool:
+        with self.hold(name) as conversation:
+            if self._ask("panel/commit", session=name):
+                return True
+            if self.engine.config.current().mode == "basic":
+                raise InputError("in basic mode the steps of a turn are DSH's own; commit when it has ended")
+            with conversation.lock:
+                conversation.commit_asked = True
+        return False
+
+    def compact_all(self) -> None:
+        self.sweeping.compact_all()
+
+    def models(self) -> Mapping[str, Sequence[str]]:
+        return dict(self._ask("panel/models"))
+
+    def instruction(self) -> str:
+        return str(self._ask("panel/instruction"))
+
+    def _ask(self, method: str, **params: str) -> Any:
+        answer = self.pipe.call(method, params)
+        try:
+            return answer.result(_PATIENCE)
+        except TimeoutError:
+            answer.cancel()
+            raise BridgeError(f"DSH gave no answer in {_PATIENCE} s") from None

@@ -22,9 +22,12 @@ export function actionBar(refresh) {
   });
   const element = h('div', { class: 'actions', hidden: true }, note, ...buttons);
 
+  const question = confirmation(async () => say(await perform('compact-all')));
+
   /** @param {string} action */
   async function press(action) {
-    if (action !== 'compact-all' || confirm(t('action.compact-all.confirm'))) say(await perform(action));
+    if (action === 'compact-all') question.showModal();
+    else say(await perform(action));
   }
 
   /**
@@ -61,5 +64,29 @@ export function actionBar(refresh) {
     for (const button of buttons) button.disabled = !next?.steerable;
   }
 
-  return { element, toast, update, perform, say };
+  return { element, overlays: [toast, question], update, perform, say };
+}
+
+/**
+ * Compacting all conversations can spend many tokens, so it is asked about first.
+ * @param {() => void} proceed
+ */
+function confirmation(proceed) {
+  const agree = () => {
+    dialog.close();
+    proceed();
+  };
+  const dialog = h(
+    'dialog',
+    { class: 'question', 'aria-labelledby': 'question-title' },
+    h('h2', { id: 'question-title' }, t('action.compact-all.ask')),
+    h('p', { class: 'hint' }, t('action.compact-all.about')),
+    h(
+      'div',
+      { class: 'actions' },
+      h('button', { click: () => dialog.close() }, t('action.cancel')),
+      h('button', { class: 'primary', click: agree }, t('action.compact-all')),
+    ),
+  );
+  return dialog;
 }

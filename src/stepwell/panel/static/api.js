@@ -52,5 +52,9 @@ export function get(route, query = {}) {
  * @param {object} body
  */
 export function post(route, body) {
-  return call(route, { method: 'POST', headers: { 'Content-Type': 'application/json' }, body: JSON.stringify(body) });
+  return call(route, {
+    method: 'POST',
+    headers: { 'Content-Type': 'application/json' },
+    body: JSON.stringify(body),
+  });
 }

@@ -1,7 +1,7 @@
 // Building elements. Strings only ever become text nodes, so nothing in a conversation can become markup.
 
 /** @typedef {Node | string | false | null | undefined} Child */
-/** @typedef {Record<string, string | number | boolean | null | undefined | ((event: any) => unknown)>} Attributes */
+/** @typedef {Record<string, string | number | boolean | null | undefined | ((event: any) => void)>} Attributes */
 
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
@@ -32,7 +32,8 @@ export function svg(tag, attributes = {}, ...children) {
 function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === 'function') element.addEventListener(name, value);
-    else if (value !== false && value != null) element.setAttribute(name, value === true ? '' : String(value));
+    else if (value !== false && value != null)
+      element.setAttribute(name, value === true ? '' : String(value));
   }
   element.append(...present(children));
   return element;

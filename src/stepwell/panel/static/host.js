@@ -34,20 +34,25 @@ export function followHost() {
   const dark = matchMedia('(prefers-color-scheme: dark)');
   const follow = () => {
     if (wantedLanguage() !== language) location.reload();
-    root.dataset.theme = (dsh ? dsh.body.hasAttribute('data-ds-dark-theme') : dark.matches) ? 'dark' : 'light';
+    root.dataset.theme = (dsh ? dsh.body.hasAttribute('data-ds-dark-theme') : dark.matches)
+      ? 'dark'
+      : 'light';
     if (!dsh) return;
     const style = getComputedStyle(dsh.body);
-    for (const [ours, theirs] of Object.entries(BORROWED)) root.style.setProperty(ours, style.getPropertyValue(theirs));
+    for (const [ours, theirs] of Object.entries(BORROWED))
+      root.style.setProperty(ours, style.getPropertyValue(theirs));
   };
   follow();
   dark.addEventListener('change', follow);
   const observer = new MutationObserver(follow);
-  for (const element of dsh ? [dsh.documentElement, dsh.body] : []) observer.observe(element, { attributes: true });
+  for (const element of dsh ? [dsh.documentElement, dsh.body] : [])
+    observer.observe(element, { attributes: true });
 }
 
 /** In a card, the frame grows with the page, so that there is one scroll bar and not two. */
 export function fitFrame() {
   root.classList.add('fitted');
-  const fit = () => frame?.style.setProperty('height', `${Math.ceil(document.body.getBoundingClientRect().height)}px`);
+  const fit = () =>
+    frame?.style.setProperty('height', `${Math.ceil(document.body.getBoundingClientRect().height)}px`);
   new ResizeObserver(fit).observe(document.body);
 }

@@ -18,11 +18,23 @@ export function inspector(actions) {
   const outcome = h('p', { class: 'hint', role: 'status' });
   const redo = h('button', { title: t('action.redo.about'), click: askRedo }, t('action.redo'));
   const close = h('button', { autofocus: true, click: () => element.close() }, t('inspector.close'));
-  const checkpoint = h('section', { class: 'pane checkpoint', tabindex: 0, 'aria-label': t('inspector.checkpoint') });
-  const originals = h('section', { class: 'pane originals', tabindex: 0, 'aria-label': t('inspector.originals') });
+  const checkpoint = h('section', {
+    class: 'pane checkpoint',
+    tabindex: 0,
+    'aria-label': t('inspector.checkpoint'),
+  });
+  const originals = h('section', {
+    class: 'pane originals',
+    tabindex: 0,
+    'aria-label': t('inspector.originals'),
+  });
   const element = h(
     'dialog',
-    { 'aria-labelledby': title.id, click: (event) => event.target === element && element.close() },
+    {
+      class: 'inspector',
+      'aria-labelledby': title.id,
+      click: (event) => event.target === element && element.close(),
+    },
     h('header', {}, title, redo, close, facts, outcome),
     h('div', { class: 'panes' }, checkpoint, originals),
   );
@@ -73,7 +85,11 @@ export function inspector(actions) {
     paint(facts, [block, parent?.id], () => [
       ...badges(block),
       h('span', {}, block.range.join('–')),
-      h('span', {}, t('inspector.tokens', { before: short(block.tokensBefore), after: short(block.tokensAfter) })),
+      h(
+        'span',
+        {},
+        t('inspector.tokens', { before: short(block.tokensBefore), after: short(block.tokensAfter) }),
+      ),
       block.children.length > 0 && h('span', {}, t('inspector.children'), ...block.children.map(link)),
       parent && h('span', {}, t('inspector.parent'), link(parent.id)),
     ]);
@@ -136,10 +152,20 @@ export function inspector(actions) {
  */
 function texts(block, { summary, checkpoint }) {
   if (checkpoint === null) {
-    return [h('h3', {}, t('inspector.summary')), h('p', { class: 'hint' }, t('inspector.unseen')), h('pre', {}, summary)];
+    return [
+      h('h3', {}, t('inspector.summary')),
+      h('p', { class: 'hint' }, t('inspector.unseen')),
+      h('pre', {}, summary),
+    ];
   }
-  const heading = h('h3', {}, t(block.state === 'in context' ? 'inspector.checkpoint' : 'inspector.formerCheckpoint'));
-  const redone = checkpoint.includes(summary) ? [] : [h('h3', {}, t('inspector.redone')), h('pre', {}, summary)];
+  const heading = h(
+    'h3',
+    {},
+    t(block.state === 'in context' ? 'inspector.checkpoint' : 'inspector.formerCheckpoint'),
+  );
+  const redone = checkpoint.includes(summary)
+    ? []
+    : [h('h3', {}, t('inspector.redone')), h('pre', {}, summary)];
   return [heading, h('pre', {}, checkpoint), ...redone];
 }
 
@@ -147,6 +173,7 @@ function texts(block, { summary, checkpoint }) {
 export function badges(block) {
   return [
     h('span', { class: 'badge', 'data-kind': block.state }, t(`state.${block.state}`)),
-    block.digest && h('span', { class: 'badge', 'data-kind': 'digest', title: t('state.digest.about') }, t('state.digest')),
+    block.digest &&
+      h('span', { class: 'badge', 'data-kind': 'digest', title: t('state.digest.about') }, t('state.digest')),
   ];
 }

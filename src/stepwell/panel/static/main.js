@@ -38,7 +38,11 @@ function showPage() {
 
   const actions = actionBar(refresh);
   const reader = inspector(actions);
-  const views = { overview: overview(actions, reader), search: search(() => id, reader), settings: settings(() => id) };
+  const views = {
+    overview: overview(actions, reader),
+    search: search(() => id, reader),
+    settings: settings(() => id),
+  };
   const switcher = tabs(views, (name) => {
     remember('view', name);
     if (name === 'settings') void views.settings.load();
@@ -53,7 +57,7 @@ function showPage() {
     h('div', { class: 'toolbar' }, switcher.element, actions.element),
     h('main', {}, trouble, ...Object.values(views).map((view) => view.element)),
     reader.element,
-    actions.toast,
+    ...actions.overlays,
   );
   void refresh().then(() => {
     switcher.show(query.get('view') ?? '');
@@ -69,7 +73,7 @@ function showPage() {
     try {
       if (!embedded && (!id || polls++ % POLLS_PER_LISTING === 0)) list(await get('conversations'));
       const asked = id;
-      const [found, sweeps] = await Promise.all([read(asked), get('sweep', { id: asked })]);
+      const [found, sweeps] = await Promise.all([read(asked), get('sweeps', { id: asked })]);
       if (asked !== id) return;
       if (found !== conversation || !found) {
         conversation = found;
@@ -103,7 +107,9 @@ function showPage() {
     picker.hidden = !listing.length;
     if (document.activeElement === picker) return; // New options would close the open list.
     paint(picker, listing, () =>
-      listing.map((one) => h('option', { value: one.id }, `${one.title || one.id} · ${one.host} · ${when(one.updated * 1000)}`)),
+      listing.map((one) =>
+        h('option', { value: one.id }, `${one.title || one.id} · ${one.host} · ${when(one.updated * 1000)}`),
+      ),
     );
     picker.value = id;
   }

@@ -15,7 +15,13 @@ const PAUSE_MS = 200;
 export function search(conversationId, reader) {
   let timer = 0;
   const label = t('search.label');
-  const field = h('input', { type: 'search', maxlength: 2000, placeholder: label, 'aria-label': label, input: wait });
+  const field = h('input', {
+    type: 'search',
+    maxlength: 2000,
+    placeholder: label,
+    'aria-label': label,
+    input: wait,
+  });
   const summary = h('p', { class: 'hint', role: 'status' }, t('search.about'));
   const list = h('ol', { class: 'hits' });
 
@@ -69,5 +75,7 @@ export function search(conversationId, reader) {
 function marked(text, query) {
   const words = query.match(/[\p{L}\p{N}]+/gu);
   if (!words) return [text];
-  return text.split(new RegExp(`(${words.join('|')})`, 'iu')).map((part, at) => (at % 2 ? h('mark', {}, part) : part));
+  return text
+    .split(new RegExp(`(${words.join('|')})`, 'iu'))
+    .map((part, at) => (at % 2 ? h('mark', {}, part) : part));
 }

@@ -8,7 +8,12 @@ import { t } from './words.js';
  */
 export function tabs(views, onShow) {
   const all = Object.entries(views).map(([name, { element }]) => {
-    const attributes = { id: `tab-${name}`, role: 'tab', 'aria-controls': `view-${name}`, click: () => show(name) };
+    const attributes = {
+      id: `tab-${name}`,
+      role: 'tab',
+      'aria-controls': `view-${name}`,
+      click: () => show(name),
+    };
     Object.assign(element, { id: `view-${name}`, role: 'tabpanel', hidden: true });
     element.setAttribute('aria-labelledby', attributes.id);
     return { name, element, button: h('button', attributes, t(`view.${name}`)) };
@@ -34,5 +39,8 @@ export function tabs(views, onShow) {
     next.button.focus();
   }
 
-  return { show, element: h('div', { class: 'tabs', role: 'tablist', keydown }, ...all.map((tab) => tab.button)) };
+  return {
+    show,
+    element: h('div', { class: 'tabs', role: 'tablist', keydown }, ...all.map((tab) => tab.button)),
+  };
 }

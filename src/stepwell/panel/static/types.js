@@ -40,6 +40,10 @@
  * @property {Spend} spend
  * @property {Spend} observerSpend
  *
+ * @typedef {{ title: string, outcome: string, tokens: number, reason: string }} SweepResult
+ * @typedef {{ at: number, trigger: string, tally: Record<string, number>, results: SweepResult[] }} SweepRun
+ * @typedef {{ label: string, next: number | null, off: string, last: SweepRun | null }} Sweep
+ *
  * @typedef {{ id: string, host: string, title: string, updated: number, entries: number }} Listing
  * @typedef {{ ref: string, block: string | null, snippet: string }} Hit
  * @typedef {{ entries: { ref: string, origin: string, text: string }[], next: string | null }} Originals

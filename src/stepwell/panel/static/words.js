@@ -7,7 +7,12 @@ const texts = await (await fetch(`words/${language}.json`)).json();
 const whole = new Intl.NumberFormat(language);
 // k and M in Chinese too: that is how model windows are named, and how a checkpoint's header reads.
 const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
-const moment = new Intl.DateTimeFormat(language, { month: 'short', day: 'numeric', hour: 'numeric', minute: '2-digit' });
+const moment = new Intl.DateTimeFormat(language, {
+  month: 'short',
+  day: 'numeric',
+  hour: 'numeric',
+  minute: '2-digit',
+});
 
 /** @param {string} key */
 export const has = (key) => key in texts;

@@ -23,10 +23,20 @@ export function blockList(actions, open, highlight) {
 
   const filter = h('select', { class: 'small', 'aria-label': t('blocks.filter'), change: restart });
   const obstacle = h('p', { id: 'merge-obstacle', class: 'hint' });
-  const merge = h('button', { class: 'small', 'aria-describedby': obstacle.id, click: askMerge }, t('action.merge'));
+  const merge = h(
+    'button',
+    { class: 'small', 'aria-describedby': obstacle.id, click: askMerge },
+    t('action.merge'),
+  );
   const body = h('tbody', { pointerleave: () => highlight(null), focusout: () => highlight(null) });
-  const heads = ['id', 'tier', 'range', 'tokens', 'state'].map((name) => h('th', { scope: 'col' }, t(`blocks.${name}`)));
-  const scroller = h('div', { class: 'scroller', scroll }, h('table', {}, h('thead', {}, h('tr', {}, h('td'), ...heads)), body));
+  const heads = ['id', 'tier', 'range', 'tokens', 'state'].map((name) =>
+    h('th', { scope: 'col' }, t(`blocks.${name}`)),
+  );
+  const scroller = h(
+    'div',
+    { class: 'scroller', scroll },
+    h('table', {}, h('thead', {}, h('tr', {}, h('td'), ...heads)), body),
+  );
 
   function restart() {
     rows = ROWS_AT_ONCE;
@@ -35,7 +45,8 @@ export function blockList(actions, open, highlight) {
   }
 
   function scroll() {
-    if (scroller.scrollTop + 2 * scroller.clientHeight < scroller.scrollHeight || body.rows.length < rows) return;
+    if (scroller.scrollTop + 2 * scroller.clientHeight < scroller.scrollHeight || body.rows.length < rows)
+      return;
     rows += ROWS_AT_ONCE;
     draw();
   }
@@ -44,17 +55,31 @@ export function blockList(actions, open, highlight) {
     if (!conversation) return;
     const { blocks, steerable } = conversation;
     const wanted = filter.value;
-    const tallies = STATES.map((state) => ({ state, size: blocks.filter((block) => block.state === state).length }));
+    const tallies = STATES.map((state) => ({
+      state,
+      size: blocks.filter((block) => block.state === state).length,
+    }));
     paint(filter, tallies, () => [
       h('option', { value: '' }, `${t('blocks.all')} (${count(blocks.length)})`),
-      ...tallies.map(({ state, size }) => h('option', { value: state }, `${t(`state.${state}`)} (${count(size)})`)),
+      ...tallies.map(({ state, size }) =>
+        h('option', { value: state }, `${t(`state.${state}`)} (${count(size)})`),
+      ),
     ]);
     filter.value = wanted;
-    const listed = blocks.filter((block) => !wanted || block.state === wanted).sort(order).slice(0, rows);
+    const listed = blocks
+      .filter((block) => !wanted || block.state === wanted)
+      .sort(order)
+      .slice(0, rows);
     paint(body, [conversation.id, listed, steerable, !blocks.length], () =>
       listed.length
         ? listed.map((block) => row(block, steerable))
-        : [h('tr', {}, h('td', { colspan: 6, class: 'none' }, t(blocks.length ? 'blocks.noneOfThese' : 'blocks.none')))],
+        : [
+            h(
+              'tr',
+              {},
+              h('td', { colspan: 6, class: 'none' }, t(blocks.length ? 'blocks.noneOfThese' : 'blocks.none')),
+            ),
+          ],
     );
     const why = mergeObstacle(conversation, chosen);
     merge.disabled = Boolean(why);
@@ -71,12 +96,25 @@ export function blockList(actions, open, highlight) {
       if (!chosen.delete(id)) chosen.add(id);
       draw();
     };
-    const box = { type: 'checkbox', checked: chosen.has(id), 'data-key': `choose-${id}`, 'aria-label': t('blocks.choose', { id }), change };
+    const box = {
+      type: 'checkbox',
+      checked: chosen.has(id),
+      'data-key': `choose-${id}`,
+      'aria-label': t('blocks.choose', { id }),
+      change,
+    };
     /** @param {MouseEvent} event */
-    const click = (event) => event.target instanceof Element && !event.target.closest('td:first-child') && open(id);
+    const click = (event) =>
+      event.target instanceof Element && !event.target.closest('td:first-child') && open(id);
     return h(
       'tr',
-      { 'data-block': id, 'data-state': block.state, click, pointerenter: () => highlight(id), focusin: () => highlight(id) },
+      {
+        'data-block': id,
+        'data-state': block.state,
+        click,
+        pointerenter: () => highlight(id),
+        focusin: () => highlight(id),
+      },
       h('td', {}, steerable && block.state === 'in context' && h('input', box)),
       h('th', { scope: 'row' }, h('button', { class: 'link', 'data-key': id }, id)),
       h('td', {}, `T${block.tier}`),
@@ -97,20 +135,29 @@ export function blockList(actions, open, highlight) {
 
   /** @param {Conversation} next */
   function update(next) {
-    const shown = new Set(next.id === conversation?.id ? next.blocks.filter(inContext).map((block) => block.id) : []);
+    const shown = new Set(
+      next.id === conversation?.id ? next.blocks.filter(inContext).map((block) => block.id) : [],
+    );
     for (const id of chosen) if (!shown.has(id)) chosen.delete(id);
     conversation = next;
     draw();
   }
 
-  return { update, element: h('div', { id: 'blocks' }, h('div', { class: 'row' }, filter, merge), scroller, obstacle) };
+  return {
+    update,
+    element: h('div', { id: 'blocks' }, h('div', { class: 'row' }, filter, merge), scroller, obstacle),
+  };
 }
 
 /** @param {Block} block */
 const inContext = (block) => block.state === 'in context';
 
 /** @param {Block} block */
-const span = (block) => ({ first: numberOf(block.range[0]), last: numberOf(block.range[1]), tier: block.tier });
+const span = (block) => ({
+  first: numberOf(block.range[0]),
+  last: numberOf(block.range[1]),
+  tier: block.tier,
+});
 
 /**
  * What the model sees or soon will, in the conversation's order; then the past, newest first.
@@ -119,7 +166,10 @@ const span = (block) => ({ first: numberOf(block.range[0]), last: numberOf(block
  */
 function order(a, b) {
   const current = inContext(a) || a.state === 'ready';
-  return STATES.indexOf(a.state) - STATES.indexOf(b.state) || (current ? span(a).first - span(b).first : numberOf(b.id) - numberOf(a.id));
+  return (
+    STATES.indexOf(a.state) - STATES.indexOf(b.state) ||
+    (current ? span(a).first - span(b).first : numberOf(b.id) - numberOf(a.id))
+  );
 }
 
 /**
@@ -138,6 +188,9 @@ function mergeObstacle({ blocks, pending, steerable }, chosen) {
   const spans = run.map(span);
   const highest = Math.max(...spans.map((one) => one.tier));
   const rivals = [...blocks.filter((block) => block.state === 'ready').map(span), ...pending];
-  const taken = rivals.some((rival) => rival.tier > highest && spans.some((one) => rival.first <= one.last && one.first <= rival.last));
+  const taken = rivals.some(
+    (rival) =>
+      rival.tier > highest && spans.some((one) => rival.first <= one.last && one.first <= rival.last),
+  );
   return taken ? 'merge.taken' : '';
 }

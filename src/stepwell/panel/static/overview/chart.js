@@ -22,7 +22,9 @@ export function chart() {
     const commits = samples.filter((sample) => sample.freed !== null).length;
     paint(key, commits, () => [commits > 0 && swatch('commit', t('chart.commits', { commits }))]);
     paint(body, [samples, lines, body.clientWidth], () =>
-      samples.length > 1 ? plot(samples, lines, body.clientWidth) : [h('p', { class: 'hint' }, t('chart.none'))],
+      samples.length > 1
+        ? plot(samples, lines, body.clientWidth)
+        : [h('p', { class: 'hint' }, t('chart.none'))],
     );
   }
 
@@ -42,12 +44,17 @@ function plot(samples, lines, width) {
   const right = width - PLOT.right;
   const peak = samples.reduce((most, sample) => Math.max(most, before(sample)), 1);
   // Far below the trigger, the lines would flatten the curve; only those within reach are drawn.
-  const drawn = lines ? LINES.filter((name) => lines[name] < peak * (name === 'ceiling' ? 1.3 : 4)).reverse() : [];
+  const drawn = lines
+    ? LINES.filter((name) => lines[name] < peak * (name === 'ceiling' ? 1.3 : 4)).reverse()
+    : [];
   const levels = drawn.map((name) => lines?.[name] ?? 0);
   const top = Math.max(peak, ...levels);
-  const x = (/** @type {Sample} */ sample) => 4 + ((sample.number - first.number) / (last.number - first.number)) * (right - 4);
+  const x = (/** @type {Sample} */ sample) =>
+    4 + ((sample.number - first.number) / (last.number - first.number)) * (right - 4);
   const y = (/** @type {number} */ tokens) => PLOT.bottom - (tokens / top) * (PLOT.bottom - PLOT.top);
-  const curve = samples.map((sample) => `${x(sample)} ${y(before(sample))}L${x(sample)} ${y(sample.tokens)}`).join('L');
+  const curve = samples
+    .map((sample) => `${x(sample)} ${y(before(sample))}L${x(sample)} ${y(sample.tokens)}`)
+    .join('L');
   const labels = spread(levels.map(y), 15, PLOT.top, PLOT.bottom);
   const commits = samples.filter((sample) => sample.freed !== null);
   const radius = Math.max(1, Math.min(3.5, right / commits.length / 3));
@@ -82,16 +89,29 @@ function plot(samples, lines, width) {
         'g',
         { class: 'line', 'data-kind': name },
         svg('path', { d: `M0 ${y(levels[place] ?? 0)}H${right}` }),
-        svg('text', { x: right + 10, y: (labels[place] ?? 0) + 4 }, `${t(`line.${name}`)} `, svg('tspan', {}, short(levels[place] ?? 0))),
+        svg(
+          'text',
+          { x: right + 10, y: (labels[place] ?? 0) + 4 },
+          `${t(`line.${name}`)} `,
+          svg('tspan', {}, short(levels[place] ?? 0)),
+        ),
       ),
     ),
     svg('path', { class: 'curve', d: `M${curve}` }),
-    ...commits.map((sample) => svg('circle', { class: 'commit', cx: x(sample), cy: y(sample.tokens), r: radius })),
+    ...commits.map((sample) =>
+      svg('circle', { class: 'commit', cx: x(sample), cy: y(sample.tokens), r: radius }),
+    ),
     cursor,
     svg('text', { x: 0, y: HEIGHT - 4 }, when(first.at * 1000)),
     svg('text', { x: right, y: HEIGHT - 4, 'text-anchor': 'end' }, when(last.at * 1000)),
   );
-  const attributes = { class: 'plotter', tabindex: 0, role: 'group', 'data-key': 'plot', 'aria-label': t('chart.keys') };
+  const attributes = {
+    class: 'plotter',
+    tabindex: 0,
+    role: 'group',
+    'data-key': 'plot',
+    'aria-label': t('chart.keys'),
+  };
   return [h('div', { ...attributes, pointermove, keydown }, picture), readout];
 }
 

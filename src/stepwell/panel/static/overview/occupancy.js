@@ -26,15 +26,22 @@ export function occupancy() {
         'p',
         { class: 'headline' },
         h('strong', {}, count(used.total)),
-        h('span', {}, size ? t('window.of', { size, share: percent(used.total / size) }) : t('window.unknown')),
-        hostTokens !== null && h('span', { class: 'badge', title: t('window.host.about') }, t('window.host', { hostTokens })),
+        h(
+          'span',
+          {},
+          size ? t('window.of', { size, share: percent(used.total / size) }) : t('window.unknown'),
+        ),
+        hostTokens !== null &&
+          h('span', { class: 'badge', title: t('window.host.about') }, t('window.host', { hostTokens })),
         lines && h('span', { class: 'room' }, room(used.history, lines)),
       ),
       size !== null && bar(next, Math.max(size, used.total), body.clientWidth),
       h(
         'div',
         { class: 'legend' },
-        ...PARTS.map((part) => swatch(part, t(`part.${part}`, { steps: used.protectedSteps }), h('b', {}, count(used[part])))),
+        ...PARTS.map((part) =>
+          swatch(part, t(`part.${part}`, { steps: used.protectedSteps }), h('b', {}, count(used[part]))),
+        ),
       ),
     ]);
   }
@@ -68,8 +75,15 @@ function bar({ occupancy: used, lines }, whole, width) {
     return svg('rect', attributes, svg('title', {}, t(`part.${part}.about`)));
   });
   // The lines measure history, which begins where the overhead ends.
-  const marks = lines ? LINES.map((name) => ({ name, tokens: lines[name], x: (used.overhead + lines[name]) * scale })) : [];
-  const places = spread(marks.map((mark) => mark.x), LABEL_WIDTH, LABEL_WIDTH / 2, width - LABEL_WIDTH / 2);
+  const marks = lines
+    ? LINES.map((name) => ({ name, tokens: lines[name], x: (used.overhead + lines[name]) * scale }))
+    : [];
+  const places = spread(
+    marks.map((mark) => mark.x),
+    LABEL_WIDTH,
+    LABEL_WIDTH / 2,
+    width - LABEL_WIDTH / 2,
+  );
   const foot = BAR.top + BAR.height;
   return svg(
     'svg',
@@ -82,7 +96,12 @@ function bar({ occupancy: used, lines }, whole, width) {
         { class: 'line', 'data-kind': name },
         svg('title', {}, t(`line.${name}.about`, { tokens })),
         svg('path', { d: `M${x} 0V${foot + 4}L${places[at]} ${foot + 12}` }),
-        svg('text', { x: places[at], y: foot + 26, 'text-anchor': 'middle' }, `${t(`line.${name}`)} `, svg('tspan', {}, short(tokens))),
+        svg(
+          'text',
+          { x: places[at], y: foot + 26, 'text-anchor': 'middle' },
+          `${t(`line.${name}`)} `,
+          svg('tspan', {}, short(tokens)),
+        ),
       ),
     ),
   );

@@ -37,14 +37,25 @@ export function overview(actions, reader) {
     parts.bar.element,
     parts.decision.element,
     parts.observation.element,
-    card('tower', t('tower.title'), drawing.controls, h('div', { class: 'beside' }, drawing.element, list.element)),
     parts.chart.element,
+    card(
+      'tower',
+      t('tower.title'),
+      drawing.controls,
+      h('div', { class: 'beside' }, drawing.element, list.element),
+    ),
     parts.spend.element,
     parts.pins.element,
     sweep.element,
   );
   const kind = embedded ? 'empty.session' : 'empty.archive';
-  const empty = h('div', { class: 'empty' }, h('img', { src: 'icon.svg', alt: '' }), h('h2', {}, t(kind)), h('p', {}, t(`${kind}.about`)));
+  const empty = h(
+    'div',
+    { class: 'empty' },
+    h('img', { src: 'icon.svg', alt: '' }),
+    h('h2', {}, t(kind)),
+    h('p', {}, t(`${kind}.about`)),
+  );
   cards.hidden = empty.hidden = true;
 
   /** @param {Conversation | null} conversation */

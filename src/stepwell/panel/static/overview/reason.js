@@ -7,7 +7,15 @@ import { has, t } from '../words.js';
 /** @type {Record<string, string[]>} All other reasons need nothing from the user. */
 const TONES = {
   busy: ['distilling', 'merging', 'repairing', 'nothing-ready'],
-  warning: ['off', 'basic', 'all-protected', 'committed-protected', 'committed-partly', 'ceiling', 'overflow'],
+  warning: [
+    'off',
+    'basic',
+    'all-protected',
+    'committed-protected',
+    'committed-partly',
+    'ceiling',
+    'overflow',
+  ],
   failure: ['no-room', 'summarizer-failing'],
 };
 

@@ -19,7 +19,11 @@ export function spend() {
       h(
         'table',
         { class: 'figures' },
-        h('thead', {}, h('tr', {}, h('td'), ...COLUMNS.map((name) => h('th', { scope: 'col' }, t(`spend.${name}`))))),
+        h(
+          'thead',
+          {},
+          h('tr', {}, h('td'), ...COLUMNS.map((name) => h('th', { scope: 'col' }, t(`spend.${name}`)))),
+        ),
         h('tbody', {}, row('spend.conversation', own), row('spend.observer', observerSpend)),
       ),
     ]);
@@ -33,6 +37,8 @@ export function spend() {
  * @param {Spend} spent
  */
 function row(key, spent) {
-  const cells = COLUMNS.map((name) => h('td', { title: count(spent[name]) }, (name === 'calls' ? count : short)(spent[name])));
+  const cells = COLUMNS.map((name) =>
+    h('td', { title: count(spent[name]) }, (name === 'calls' ? count : short)(spent[name])),
+  );
   return h('tr', {}, h('th', { scope: 'row' }, t(key)), ...cells);
 }

@@ -1,9 +1,10 @@
 // The tower, drawn: the conversation runs left to right, and each block stands on what it was made from.
 import { h, onResize, refill, svg, swatch } from '../dom.js';
-import { numberOf, refName, short, t } from '../words.js';
+import { refName, short, t } from '../words.js';
+import { bricksOf, gather } from './bricks.js';
 
-/** @import { Block, Conversation } from '../types.js' */
-/** @typedef {{ first: number, last: number, tier: number, kind: string, block?: Block }} Brick */
+/** @import { Conversation } from '../types.js' */
+/** @import { Brick } from './bricks.js' */
 
 const GUTTER = 40;
 const AXIS = 20;
@@ -22,11 +23,25 @@ export function tower(open) {
   let dragged = 0;
 
   const marker = svg('rect', { class: 'marker', rx: 4 });
-  const stage = h('div', { class: 'stage', tabindex: 0, role: 'img', 'aria-label': t('tower.keys'), keydown, pointerdown, pointermove });
+  const stage = h('div', {
+    class: 'stage',
+    tabindex: 0,
+    role: 'img',
+    'aria-label': t('tower.keys'),
+    keydown,
+    pointerdown,
+    pointermove,
+  });
   const closer = h('button', { class: 'small', 'aria-label': t('tower.in'), click: () => magnify(3) }, '+');
-  const further = h('button', { class: 'small', 'aria-label': t('tower.out'), click: () => magnify(1 / 3) }, '−');
+  const further = h(
+    'button',
+    { class: 'small', 'aria-label': t('tower.out'), click: () => magnify(1 / 3) },
+    '−',
+  );
   const all = h('button', { class: 'small', click: () => look(1, total) }, t('tower.all'));
-  const legend = ['in context', 'ready', 'pending', 'merged', 'digest'].map((kind) => swatch(kind, t(`state.${kind}`)));
+  const legend = ['in context', 'ready', 'pending', 'merged', 'digest'].map((kind) =>
+    swatch(kind, t(`state.${kind}`)),
+  );
   onResize(stage, draw);
 
   const sight = () => zoom ?? { from: 1, span: total };
@@ -78,7 +93,12 @@ export function tower(open) {
     /** @param {Brick} brick */
     const box = ({ first, last, tier }) => {
       const across = x(last + 1) - x(first);
-      return { x: x(first), y: (tiers - tier) * row + 2, width: Math.max(1, across - (across > 8 ? 2 : 1)), height: row - 3 };
+      return {
+        x: x(first),
+        y: (tiers - tier) * row + 2,
+        width: Math.max(1, across - (across > 8 ? 2 : 1)),
+        height: row - 3,
+      };
     };
     return { tiers, row, width, scale, box };
   }
@@ -121,7 +141,8 @@ export function tower(open) {
     const crowd = !block && tier > 0 && kind !== 'pending';
     /** @param {MouseEvent} event */
     const click = (event) => {
-      const ref = sight().from + (event.clientX - stage.getBoundingClientRect().left - GUTTER) / pixelsPerRef();
+      const ref =
+        sight().from + (event.clientX - stage.getBoundingClientRect().left - GUTTER) / pixelsPerRef();
       if (block) open(block.id);
       else if (crowd) magnify(6, ref);
     };
@@ -158,53 +179,23 @@ export function tower(open) {
     update,
     highlight,
     controls: h('div', { class: 'actions' }, further, closer, all),
-    element: h('div', { class: 'drawing' }, stage, h('div', { class: 'legend' }, ...legend), h('p', { class: 'hint' }, t('tower.about'))),
+    element: h(
+      'div',
+      { class: 'drawing' },
+      stage,
+      h('div', { class: 'legend' }, ...legend),
+      h('p', { class: 'hint' }, t('tower.about')),
+    ),
   };
 }
 
-/**
- * The messages are tier 0: archived where a checkpoint stands for them, verbatim elsewhere.
- * @param {Conversation} conversation
- * @returns {Brick[]}
- */
-function bricksOf({ blocks, pending, lastRef }) {
-  const built = blocks
-    .filter((block) => block.state !== 'stale')
-    .map((block) => ({ first: numberOf(block.range[0]), last: numberOf(block.range[1]), tier: block.tier, kind: block.state, block }))
-    .sort((a, b) => a.first - b.first);
-  /** @type {Brick[]} */
-  const base = [];
-  let next = 1;
-  for (const { first, last } of built.filter((brick) => brick.kind === 'in context')) {
-    if (first > next) base.push({ first: next, last: first - 1, tier: 0, kind: 'verbatim' });
-    const previous = base.at(-1);
-    if (previous?.kind === 'archived') previous.last = last;
-    else base.push({ first, last, tier: 0, kind: 'archived' });
-    next = last + 1;
-  }
-  if (next <= lastRef) base.push({ first: next, last: lastRef, tier: 0, kind: 'verbatim' });
-  return [...base, ...built, ...pending.map((job) => ({ ...job, kind: 'pending' }))].sort((a, b) => a.tier - b.tier);
-}
-
-/**
- * Neighbours too narrow to tell apart become one brick, so the drawing's size is bounded by its width.
- * @param {Brick[]} bricks
- * @param {number} narrowest In refs.
- */
-function gather(bricks, narrowest) {
-  /** @type {Brick[]} */
-  const gathered = [];
-  for (const brick of bricks) {
-    const run = gathered.at(-1);
-    const alike = run?.tier === brick.tier && run.kind === brick.kind && brick.first - run.last <= narrowest + 1;
-    if (alike && run.last - run.first + 1 < narrowest * 2 && brick.last - brick.first + 1 < narrowest) {
-      gathered[gathered.length - 1] = { first: run.first, last: brick.last, tier: run.tier, kind: run.kind };
-    } else gathered.push(brick);
-  }
-  return gathered;
-}
-
 function hatching() {
-  const attributes = { id: 'hatch', width: 6, height: 6, patternUnits: 'userSpaceOnUse', patternTransform: 'rotate(45)' };
+  const attributes = {
+    id: 'hatch',
+    width: 6,
+    height: 6,
+    patternUnits: 'userSpaceOnUse',
+    patternTransform: 'rotate(45)',
+  };
   return svg('pattern', attributes, svg('rect', { width: 2, height: 6 }));
 }

@@ -12,13 +12,24 @@ import { isRatio, optionText, typed } from './wording.js';
 /** @type {Maker} */
 export function controlFor(field, attributes, enter) {
   const special = { observerProvider: picker, observerModel: picker, summaryPrompt: prompt }[field.key];
-  const usual = field.options ? choice : field.type === 'boolean' ? toggle : field.type === 'array' ? list : line;
+  const usual = field.options
+    ? choice
+    : field.type === 'boolean'
+      ? toggle
+      : field.type === 'array'
+        ? list
+        : line;
   return (special ?? usual)(field, attributes, enter);
 }
 
 /** @type {Maker} */
 function toggle(_, attributes, enter) {
-  const element = h('input', { ...attributes, type: 'checkbox', role: 'switch', change: () => enter(element.checked) });
+  const element = h('input', {
+    ...attributes,
+    type: 'checkbox',
+    role: 'switch',
+    change: () => enter(element.checked),
+  });
   return { element, show: (value) => void (element.checked = Boolean(value)) };
 }
 
@@ -40,7 +51,10 @@ function line(field, attributes, enter) {
     return enter(number ? number + (isRatio(field) ? '%' : '') : null);
   });
   const unit = isRatio(field) ? '%' : field.unit && t('settings.tokens');
-  return { element: h('span', { class: 'entry' }, input, unit && h('span', {}, unit)), show: (value) => show(typed(field, value)) };
+  return {
+    element: h('span', { class: 'entry' }, input, unit && h('span', {}, unit)),
+    show: (value) => show(typed(field, value)),
+  };
 }
 
 /**
@@ -55,10 +69,17 @@ function picker(field, attributes, enter) {
   const show = (value, context) => {
     const { models } = context.choices;
     const provider = String(context.value('observerProvider'));
-    const offered = field.key === 'observerProvider' ? Object.keys(models) : provider ? (models[provider] ?? []) : Object.values(models).flat();
+    const offered =
+      field.key === 'observerProvider'
+        ? Object.keys(models)
+        : provider
+          ? (models[provider] ?? [])
+          : Object.values(models).flat();
     const names = [...new Set(['', ...offered, String(value)])];
     paint(element, offered.length > 0, () => [offered.length ? select : free.element]);
-    paint(select, names, () => names.map((name) => h('option', { value: name }, name || t(`setting.${field.key}.empty`))));
+    paint(select, names, () =>
+      names.map((name) => h('option', { value: name }, name || t(`setting.${field.key}.empty`))),
+    );
     select.value = String(value);
     free.show(value, context);
   };
@@ -96,11 +117,13 @@ function list(_, attributes, enter) {
       enter(text);
     }
   });
-  const write = (/** @type {unknown} */ item) => JSON.stringify(item, (_, part) => (part === null || part === '' ? undefined : part));
+  const write = (/** @type {unknown} */ item) =>
+    JSON.stringify(item, (_, part) => (part === null || part === '' ? undefined : part));
   return {
     element,
     wide: true,
-    show: (value) => show(Array.isArray(value) ? (value.length ? `[${value.map(write).join(',\n ')}]` : '') : String(value)),
+    show: (value) =>
+      show(Array.isArray(value) ? (value.length ? `[${value.map(write).join(',\n ')}]` : '') : String(value)),
   };
 }
 

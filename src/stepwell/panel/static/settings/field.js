@@ -21,7 +21,9 @@ export function fieldRow(field, enter, reset) {
   let timer = 0;
   const problem = h('p', { id: `${id}-problem`, class: 'problem', role: 'alert' });
   const about = h('p', { id: `${id}-about`, class: 'hint' }, t(`setting.${key}.about`));
-  const control = controlFor(field, { id, 'aria-describedby': `${about.id} ${problem.id}` }, (value) => enter(key, value));
+  const control = controlFor(field, { id, 'aria-describedby': `${about.id} ${problem.id}` }, (value) =>
+    enter(key, value),
+  );
   const means = h('span', { class: 'hint means' });
   const saved = h('span', { class: 'saved', role: 'status' });
   const origin = h('span', { class: 'badge' });
@@ -29,11 +31,20 @@ export function fieldRow(field, enter, reset) {
     reset(key);
     document.getElementById(id)?.focus();
   };
-  const undo = h('button', { class: 'link', title: defaultText(field), 'aria-label': t('settings.resetKey', { name }), click }, t('settings.reset'));
+  const undo = h(
+    'button',
+    { class: 'link', title: defaultText(field), 'aria-label': t('settings.resetKey', { name }), click },
+    t('settings.reset'),
+  );
   const element = h(
     'div',
     { class: control.wide ? 'field wide' : 'field', 'data-setting': key },
-    h('div', {}, h('div', { class: 'name' }, h('label', { for: id }, name), h('code', {}, key), origin, undo, saved), about),
+    h(
+      'div',
+      {},
+      h('div', { class: 'name' }, h('label', { for: id }, name), h('code', {}, key), origin, undo, saved),
+      about,
+    ),
     h('div', { class: 'control' }, control.element, means),
     problem,
   );

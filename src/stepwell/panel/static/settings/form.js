@@ -48,12 +48,19 @@ export function settings(conversationId) {
     const { fields, model, fault } = form;
     if (!rows.size) {
       for (const field of fields) rows.set(field.key, fieldRow(field, enter, reset));
-      const members = (/** @type {string} */ group) => fields.map((field) => field.group === group && rows.get(field.key)?.element);
+      const members = (/** @type {string} */ group) =>
+        fields.map((field) => field.group === group && rows.get(field.key)?.element);
       const names = [...new Set(fields.map((field) => field.group))];
-      refill(groups, ...names.map((group) => card(`group-${group}`, t(`group.${group}`), null, ...members(group))));
+      refill(
+        groups,
+        ...names.map((group) => card(`group-${group}`, t(`group.${group}`), null, ...members(group))),
+      );
     }
     banner.textContent = fault && t('settings.fault', { fault });
-    lead.textContent = t(model ? (model.name ? 'settings.leadFor' : 'settings.leadForWindow') : 'settings.lead', { ...model });
+    lead.textContent = t(
+      model ? (model.name ? 'settings.leadFor' : 'settings.leadForWindow') : 'settings.lead',
+      { ...model },
+    );
     /** @type {Context} */
     const context = {
       form,
@@ -87,7 +94,8 @@ export function settings(conversationId) {
     queue = queue.then(async () => {
       if (await save(key, value, change)) {
         // A value that clashed with this one may be good now, as when both the trigger and the target go down.
-        for (const [other, held] of [...refused]) await save(other, held.value, { set: { [other]: held.value } });
+        for (const [other, held] of [...refused])
+          await save(other, held.value, { set: { [other]: held.value } });
       }
       draw();
     });

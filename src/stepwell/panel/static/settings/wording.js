@@ -16,7 +16,11 @@ export const isRatio = (field) => field.unit === 'window' || field.unit === 'bud
  */
 export function typed(field, value) {
   if (typeof value !== 'number') return String(value ?? '').replace(/%$/, '');
-  return isRatio(field) ? String(Number((value * 100).toFixed(4))) : field.type === 'integer' ? count(value) : String(value);
+  return isRatio(field)
+    ? String(Number((value * 100).toFixed(4)))
+    : field.type === 'integer'
+      ? count(value)
+      : String(value);
 }
 
 /**
@@ -63,12 +67,18 @@ export function problemText({ fields }, edited, key, message) {
   const [field, higher] = [find(key), find(/must be below (\w+)/.exec(message)?.[1])];
   if (field && higher && field.type !== 'array') {
     const other = edited === key ? higher : field;
-    return t(edited === key ? 'problem.below' : 'problem.above', { name: t(`setting.${other.key}`), value: shown(other, other.value) });
+    return t(edited === key ? 'problem.below' : 'problem.above', {
+      name: t(`setting.${other.key}`),
+      value: shown(other, other.value),
+    });
   }
   if (key === 'summaryPrompt' && message.endsWith('is empty')) return t('problem.noPrompt');
   if (!field || key !== edited) return message;
   if (has(`problem.${key}`)) return t(`problem.${key}`, { message });
   if (field.least === null) return message;
   const range = { least: shown(field, field.least), most: shown(field, field.most) };
-  return t(field.most === null ? 'problem.least' : field.type === 'integer' ? 'problem.wholeRange' : 'problem.range', range);
+  return t(
+    field.most === null ? 'problem.least' : field.type === 'integer' ? 'problem.wholeRange' : 'problem.range',
+    range,
+  );
 }

@@ -1,0 +1,88 @@
+"""Real Chromium, and the panel as a user reaches it: from `stepwell panel`, or as a tab in `dsh web`."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+PATIENCE_MS = 45_000
+_NAMES = ("chromium", "chromium-browser", "google-chrome")
+_OFFLINE = [
+    "--disable-background-networking",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+expect.set_options(timeout=PATIENCE_MS)
+
+
+@contextlib.contextmanager
+def chromium():
+    path = next(filter(None, map(shutil.which, _NAMES)), None)
+    if path is None:
+        pytest.skip("no browser: install Chromium, such as Debian's `chromium` package")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=_OFFLINE)
+
+
+@contextlib.contextmanager
+def new_page(browser, *, width=1440, height=1000, **options):
+    """Fails if the panel's scripts throw, or if anything is asked of another host than 127.0.0.1."""
+    options = {"locale": "en-US", "viewport": {"width": width, "height": height}, **options}
+    faults = []
+
+    def thrown(error):
+        if "/plugins/" not in (error.stack or "") or "stepwell" in error.stack:  # DSH's own are not ours.
+            faults.append(error.stack)
+
+    def asked(request):
+        if request.url.startswith("http") and not request.url.startswith("http://127.0.0.1:"):
+            faults.append(request.url)
+
+    with contextlib.closing(browser.new_context(**options)) as context:
+        context.set_default_timeout(PATIENCE_MS)
+        page = context.new_page()
+        page.on("pageerror", thrown)
+        page.on("request", asked)
+        yield page
+    assert not faults
+
+
+@contextlib.contextmanager
+def panel_alone(home):
+    """Run `stepwell panel`, and give the address that it prints."""
+    command = [sys.executable, "-m", "stepwell", "panel", "--no-open"]
+    environment = {**os.environ, "STEPWELL_HOME": str(home)}
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, encoding="utf-8") as process:
+        try:
+            yield process.stdout.readline().strip()
+        finally:
+            process.terminate()
+
+
+def log_in(page, dsh):
+    # Without a network interface, DSH's page would wait for one.
+    page.add_init_script("Object.defineProperty(navigator, 'onLine', { get: () => true })")
+    notice = page.get_by_role("button", name="Continue").or_(page.get_by_role("button", name="继续"))
+    page.add_locator_handler(notice, lambda: notice.click())
+    page.goto(dsh.url)
+
+
+def open_tab(page, name="Compaction", title="A test"):
+    """Click the session with this title, then our tab. Gives the panel's frame."""
+    page.get_by_role("treeitem", name=title).first.click()
+    page.get_by_role("tab", name=name, exact=True).click()
+    return page.frame_locator("iframe[title=Stepwell]")
+
+
+def overflowing(panel):
+    """What would scroll sideways or is cut off at the side, in a page or a frame."""
+    return panel.locator("html").evaluate(
+        """(root) => [root, ...root.querySelectorAll('.card, .scroller, .toolbar, .pane, dialog')]
+            .filter((element) => element.scrollWidth > element.clientWidth + 1)
+            .map((element) => element.id || element.className || element.tagName)"""
+    )
