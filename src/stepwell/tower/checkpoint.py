@@ -31,6 +31,8 @@ class Sheet:
     """The tokens granted to each."""
     latest: Quote | None = None
     changes: list[Change] = field(default_factory=list)
+    unlisted: int = 0
+    """Changed files for which there was no room."""
     agendas: list[Agenda] = field(default_factory=list)
     terms: list[str] = field(default_factory=list)
 
@@ -59,9 +61,7 @@ def write(sheet: Sheet, lines: Lines, secret: str) -> str:
     parts = [f"{_DIGEST_NOTE if block.digest else _NOTE} Originals: {recall}.", block.summary, *_said(sheet)]
     for agenda in sheet.agendas:
         parts.append(f"{_LABELS[agenda.kind]} (the model's, as of {ref_name(agenda.ref)})\n{agenda.text}")
-    if block.facts.changes:
-        more = len(block.facts.changes) - len(sheet.changes)
-        listed = [*map(str, sheet.changes), *([f"{more} more"] if more else [])]
+    if listed := [*map(str, sheet.changes), *([f"{sheet.unlisted} more"] if sheet.unlisted else [])]:
         parts.append(f"{_LABELS['changed']} {', '.join(listed)}")
     if sheet.terms:
         parts.append(f"Terms: {', '.join(sheet.terms)}")

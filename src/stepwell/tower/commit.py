@@ -1,9 +1,9 @@
 """Swapping ready blocks into the view."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from stepwell.tower import tokens
-from stepwell.tower.checkpoint import frame_cost, write
+from stepwell.tower.checkpoint import Sheet, frame_cost, write
 from stepwell.tower.funding import fund
 from stepwell.tower.ledger import Block, Tower, cover
 from stepwell.tower.lines import Lines
@@ -41,27 +41,35 @@ def commit(tower: Tower, lines: Lines, chosen: Sequence[Block]) -> View:
     # A digest that was redone since it was committed brings its summary now.
     kept = {old.block: old for old in shown if old.text and _is_current(old, tower.blocks[old.block])}
     blocks = [tower.blocks[checkpoint.block] for checkpoint in shown]
-    fresh = [block for block in blocks if block.id not in kept]
-    if not fresh:
+    if len(kept) == len(blocks):
         return tower.view
 
     entries = list(entries_of(view))
-    spoken = max((quote.ref for block in fresh for quote in block.facts.quotes), default=0)
-    later = any(quote.ref > spoken for block in blocks for quote in block.facts.quotes)
-    followed = any(entry.message.said for entry in entries if entry.ref > spoken)
+    # The block that holds the latest request, unless that is still verbatim.
+    spoken, last_said = max(((q.ref, b.id) for b in blocks for q in b.facts.quotes), default=(0, None))
+    if any(entry.message.said for entry in entries if entry.ref > spoken):
+        last_said = None
     recent = _recent_text(entries)
-    sheets, short = fund(fresh, lines.allowance - size(kept.values()), lines, not (later or followed), recent)
-    if short and kept:
-        sheets, _ = fund(blocks, lines.allowance, lines, not followed, recent)
 
-    swaps = []
-    for sheet in sheets:
-        text, block = write(sheet, lines, tower.secret), sheet.block
-        new = Checkpoint(block.id, block.first, block.last, text, checkpoint_cost(text, lines.wrapper))
-        old = kept.get(block.id)
-        if old is None or new.tokens < old.tokens - max(30, old.tokens / 10):
-            swaps.append(new)
+    def issue(staying: Mapping[int, Checkpoint]) -> tuple[list[Checkpoint], bool]:
+        new = [block for block in blocks if block.id not in staying]
+        latest = last_said is not None and last_said not in staying
+        visible = "\n".join([recent, *(old.text for old in staying.values())])
+        sheets, short = fund(new, lines.allowance - size(staying.values()), lines, latest, visible)
+        return [_checkpoint(sheet, lines, tower.secret) for sheet in sheets], short
+
+    swaps, short = issue(kept)
+    if short and kept:
+        anew = {checkpoint.block: checkpoint.tokens for checkpoint in issue({})[0]}
+        staying = {id: old for id, old in kept.items() if anew[id] > old.tokens - max(30, old.tokens / 10)}
+        if len(staying) < len(kept):
+            swaps, _ = issue(staying)
     return swap_in(view, swaps)
+
+
+def _checkpoint(sheet: Sheet, lines: Lines, secret: str) -> Checkpoint:
+    text, block = write(sheet, lines, secret), sheet.block
+    return Checkpoint(block.id, block.first, block.last, text, checkpoint_cost(text, lines.wrapper))
 
 
 def checkpoint_cost(text: str, wrapper: int) -> int:

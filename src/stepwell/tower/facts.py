@@ -8,10 +8,10 @@ from itertools import pairwise
 from typing import Literal
 
 from stepwell.tower import tokens
+from stepwell.tower.terms import MOST_TERM_TOKENS, Term, best_first, term_cost, within
 
 BRIEF = 80
 """Up to this many tokens a quote is whole or absent. Longer ones are clipped to it before any is dropped."""
-MOST_TERM_TOKENS = 2500
 _MOST_RANGES = 4
 _DIGITS = re.compile(r"\d+")
 
@@ -56,8 +56,7 @@ class Facts:
     """Ranges of refs that hold user messages for which there was no room."""
     changes: tuple[Change, ...] = ()
     agendas: tuple[Agenda, ...] = ()
-    terms: tuple[str, ...] = ()
-    """Newest first."""
+    terms: tuple[Term, ...] = ()
     tokens: int = 0
     """What it would take to show all of it."""
 
@@ -73,10 +72,6 @@ def shorten(text: str, most: float) -> str:
         if not keep or tokens.estimate(short) <= most + 2:  # The ends can be in a dearer script.
             return short
         keep = keep * 4 // 5
-
-
-def term_cost(term: str) -> float:
-    return (len(term) + 2) * tokens.LATIN if term.isascii() else tokens.estimate(term) + 1
 
 
 def by_priority(quotes: Sequence[Quote], latest: bool = True) -> list[Quote]:
@@ -121,13 +116,9 @@ def combine(parts: Sequence[Facts], allowance: float) -> Facts:
     changes = changes[-max(100, int(allowance / 20)) :]
     agendas = latest_agendas(agenda for part in parts for agenda in part.agendas)
     agendas = tuple(replace(agenda, text=shorten(agenda.text, allowance / 3)) for agenda in agendas)
-    terms: list[str] = []
-    spent = 0.0
-    for term in dict.fromkeys(term for part in reversed(parts) for term in part.terms):
-        if spent >= min(allowance, MOST_TERM_TOKENS):
-            break
-        terms.append(term)
-        spent += term_cost(term)
+    ranked = best_first(term for part in reversed(parts) for term in part.terms)
+    terms = within(ranked, min(allowance, MOST_TERM_TOKENS))
+    spent = sum(term_cost(term.text) for term in terms)
     spent += sum(quote.cost() for quote in quotes) + sum(term_cost(str(change)) for change in changes)
     spent += sum(tokens.estimate(agenda.text) for agenda in agendas)
     ranges = as_ranges([*(found for part in parts for found in part.dropped), *dropped])

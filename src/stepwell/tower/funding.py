@@ -1,17 +1,20 @@
 """Sharing the checkpoints' allowance: the user's words, then changed files and the agenda, then terms."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from stepwell.tower import tokens
 from stepwell.tower.checkpoint import Sheet, frame_cost
-from stepwell.tower.facts import BRIEF, Quote, by_priority, latest_agendas, shorten, term_cost
+from stepwell.tower.facts import BRIEF, Quote, by_priority, latest_agendas, shorten
 from stepwell.tower.ledger import Block
 from stepwell.tower.lines import Lines
+from stepwell.tower.terms import MOST_TERM_TOKENS, Term, best_first, term_cost, within
 
 WORDS_FLOOR = 0.4
 """The share of the allowance that facts get even when long summaries have used it up."""
 _LABELS = 25
+_ORDINARY = 3 * BRIEF
 
 
 @dataclass(slots=True)
@@ -28,11 +31,11 @@ class _Purse:
 
 
 def fund(
-    blocks: Sequence[Block], room: float, lines: Lines, latest: bool, recent: str
+    blocks: Sequence[Block], room: float, lines: Lines, latest: bool, visible: str
 ) -> tuple[list[Sheet], bool]:
     """What each of these blocks shows within the room, and whether anything was left out for lack of it.
 
-    `latest` says that no user message follows them. `recent` is text that stays in view, so its terms
+    `latest` says that no user message follows them. `visible` is text that stays in view, so its terms
     need no listing.
     """
     sheets = [Sheet(block) for block in blocks]
@@ -43,7 +46,9 @@ def fund(
     owner = {quote: sheet for sheet in sheets for quote in sheet.block.facts.quotes}
     ranked = by_priority(list(owner), latest)
     agendas = latest_agendas(agenda for block in blocks for agenda in block.facts.agendas)
-    others = sum(term_cost(str(change)) for block in blocks for change in block.facts.changes)
+    # A file is listed once, where it was last changed.
+    changes = {change.path: (change, sheet) for sheet in sheets for change in sheet.block.facts.changes}
+    others = sum(term_cost(str(change)) for change, _ in changes.values())
     others += sum(tokens.estimate(agenda.text) + 12 for agenda in agendas)
     held = min(others, purse.left / 4)
     for quote in ranked:
@@ -54,8 +59,9 @@ def fund(
 
     held = min(purse.left / 2, sum(tokens.estimate(agenda.text) + 12 for agenda in agendas))
     for sheet in reversed(sheets):
-        newest = reversed(sheet.block.facts.changes)
-        sheet.changes = [change for change in newest if purse.take(term_cost(str(change)), keep=held)][::-1]
+        own = [change for change in sheet.block.facts.changes if changes[change.path][1] is sheet]
+        sheet.changes = [change for change in own[::-1] if purse.take(term_cost(str(change)), held)][::-1]
+        sheet.unlisted = len(own) - len(sheet.changes)
     for place, agenda in enumerate(agendas):
         text = shorten(agenda.text, max(purse.left / (len(agendas) - place + 1), BRIEF / 2))
         purse.short |= text != agenda.text
@@ -63,18 +69,22 @@ def fund(
             sheet = next(sheet for sheet in sheets if agenda in sheet.block.facts.agendas)
             sheet.agendas.append(replace(agenda, text=text))
 
-    # Long messages get most of what is left, terms the rest, and long messages whatever terms leave.
-    _lengthen(ranked, owner, purse, keep=purse.left * 0.4)
-    _list_terms(sheets, purse, beyond, recent)
+    # The task and messages of ordinary length get most of what is left, then terms, then long pastes.
+    for_terms = purse.left * 0.4
+    _lengthen(ranked[: 1 + latest], owner, purse, keep=for_terms)
+    _lengthen(ranked, owner, purse, keep=for_terms, most=max(_ORDINARY, lines.allowance / 12))
+    _list_terms(sheets, purse, beyond, visible)
     _lengthen(ranked, owner, purse, keep=0)
     return sheets, purse.short or beyond > 0
 
 
-def _lengthen(ranked: Sequence[Quote], owner: dict[Quote, Sheet], purse: _Purse, keep: float) -> None:
-    for quote in ranked:
+def _lengthen(
+    quotes: Sequence[Quote], owner: dict[Quote, Sheet], purse: _Purse, keep: float, most: float = float("inf")
+) -> None:
+    for quote in quotes:
         sheet = owner[quote]
         granted = sheet.quotes.get(quote)
-        if granted is None or (missing := tokens.estimate(quote.text) - granted) <= 0:
+        if granted is None or (missing := min(tokens.estimate(quote.text), most) - granted) <= 0:
             continue
         # A checkpoint that is mostly quotation would free nothing.
         worthwhile = min(missing, max(0, sheet.block.source / 2 - sum(sheet.quotes.values())))
@@ -84,16 +94,25 @@ def _lengthen(ranked: Sequence[Quote], owner: dict[Quote, Sheet], purse: _Purse,
         sheet.quotes[quote] += more
 
 
-def _list_terms(sheets: Sequence[Sheet], purse: _Purse, keep: float, recent: str) -> None:
-    listed = {change.path for sheet in sheets for change in sheet.changes}
-    for sheet in reversed(sheets):
-        room = sheet.block.source / 4
-        for term in sheet.block.facts.terms:
-            if term in listed or term in recent or term in sheet.block.summary:
-                continue
-            if (room := room - term_cost(term)) < 0:
-                break
-            if not purse.take(term_cost(term), keep):
-                return
-            listed.add(term)
-            sheet.terms.append(term)
+def _list_terms(sheets: Sequence[Sheet], purse: _Purse, keep: float, visible: str) -> None:
+    """Each term stands in the checkpoint of the block where it last came up."""
+    shown = (text for sheet in sheets for text in (sheet.block.summary, *map(str, sheet.changes)))
+    visible = "\n".join([visible, *shown])
+    lasts = [sheet.block.last for sheet in sheets]
+    rooms = [sheet.block.source / 4 for sheet in sheets]
+
+    def wanted(term: Term) -> bool:
+        at = bisect_left(lasts, term.ref)
+        if rooms[at] < 0 or term.text in visible:
+            return False
+        rooms[at] -= term_cost(term.text)
+        return True
+
+    ranked = best_first(term for sheet in reversed(sheets) for term in sheet.block.facts.terms)
+    room = purse.left - keep
+    chosen = within(ranked, min(room, 2 * MOST_TERM_TOKENS), wanted)
+    for term in chosen:
+        sheets[bisect_left(lasts, term.ref)].terms.append(term.text)
+    spent = sum(term_cost(term.text) for term in chosen)
+    purse.left -= spent
+    purse.short |= bool(ranked) and room - spent < BRIEF / 2

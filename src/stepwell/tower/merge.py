@@ -45,7 +45,9 @@ def next_merge(tower: Tower, lines: Lines, stop: int, squeeze: bool = False) -> 
     blocks = [block for block in slots if block]
     frames = sum(frame_cost(block, lines) for block in blocks)
     overfull = frames > lines.allowance * _MOST_SUMMARY_SHARE
-    if not overfull and (frames <= lines.allowance * _SUMMARY_SHARE or len(blocks) <= _SLOTS):
+    wanted = frames + sum(block.facts.tokens for block in blocks)
+    crowded = frames > lines.allowance * _SUMMARY_SHARE or wanted > lines.allowance
+    if not overfull and not (crowded and len(blocks) > _SLOTS):
         return None
     fewest = 2 if squeeze and overfull else lines.merge_min
     for tier in sorted({block.tier for block in blocks}):

@@ -12,6 +12,8 @@ from stepwell.tower.reasons import Reason
 from stepwell.tower.stock import Demand, least_gain, stock
 from stepwell.tower.view import Checkpoint, View, checkpoints_of, entries_of, protected_from, size
 
+_GAIN_PER_KEPT = 0.75
+
 
 class Occasion(Enum):
     REQUEST = "request"
@@ -113,8 +115,11 @@ def observe_by_rule(
 
 
 def _least_gain(lines: Lines, floor: float) -> float:
-    """Two units; more where protected steps keep the view high, since all that stays is paid for again."""
-    return max(least_gain(lines), floor / 2 if floor > lines.trigger else 0)
+    """Two units; more where protected steps keep the view high, since all that stays is paid for again.
+
+    The cap keeps the band: a view at the trigger whose floor is the target always gains enough.
+    """
+    return max(least_gain(lines), min(floor * _GAIN_PER_KEPT, lines.trigger - lines.target))
 
 
 def _after_overflow(lines: Lines, total: int) -> Lines:
