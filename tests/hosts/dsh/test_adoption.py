@@ -1,0 +1,73 @@
+"""Checkpoints that something else made, and logs that have lost our records, in real DSH."""
+
+import re
+import shutil
+
+from support.model import Reply
+from support.work import assert_reopens, checkpoints, rewrites, workplace
+
+
+def test_checkpoints_of_dsh_and_of_the_tower_plugin_are_adopted(tmp_path):
+    with workplace(tmp_path, None) as agent:
+        box = agent.box
+        with box.start() as dsh:
+            stock, tower = dsh.session(), dsh.session()
+            agent.summarize = lambda call: Reply("DSH summarized this by itself.")
+            agent.run(stock, "The kestrel comes first.", agent.readings(30, 3000))
+            assert checkpoints(stock.events()) == ["DSH summarized this by itself."]
+            agent.summarize = lambda call: Reply("[b00007 · T1 · 12 items] The old plugin wrote this.")
+            agent.run(tower, "The lapwing comes first.", agent.readings(5))
+            assert tower.command("/compact")["kind"] == "success"
+
+        box.install()
+        agent.summarize = lambda call: Reply("Some notes were read.")
+        with box.start() as dsh:
+            stock, tower = dsh.resume(stock.id), dsh.resume(tower.id)
+            hit = agent.use(stock, "search_context", query="kestrel")
+            assert "The kestrel comes first." in agent.use(
+                stock, "decompress", blockId=re.search(r"b\d+", hit)[0]
+            )
+            assert "The lapwing comes first." in agent.use(tower, "decompress", blockId="b00007")
+
+            calls = agent.run(tower, "The merlin comes second.", agent.readings(30))
+            ours = [int(text[2:7]) for text in checkpoints(tower.events())[1:]]
+            assert rewrites(calls) and min(ours) > 7, "ids are never reused"
+
+            agent.summarize = lambda call: Reply("The user ran the compact command.")
+            assert tower.command("/compact")["kind"] == "success"
+            agent.summarize = lambda call: Reply("Some notes were read.")
+            assert "The merlin comes second." in agent.use(tower, "search_context", query="merlin")
+            agent.run(tower, "Go on.", agent.readings(30))
+            assert tower.command("/stepwell")["kind"] == "success"
+        assert not box.model.refused
+        assert_reopens(box, stock.id, tower.id)
+
+
+def test_the_archive_is_rebuilt_from_the_log_with_or_without_our_records(tmp_path):
+    def strip(events):
+        """Renumbering would break DSH's own references, so each record gives way to another plugin's."""
+        other = {"type": "plugin:other/note", "data": {}}
+        return [event | other if event["type"].startswith("plugin:stepwell/") else event for event in events]
+
+    with workplace(tmp_path) as agent:
+        box, last, shown = agent.box, {}, {}
+        with box.start() as dsh:
+            kept, stripped = dsh.session(), dsh.session()
+            for session in (kept, stripped):
+                last[session.id] = agent.run(session, "The nightjar comes first.", agent.readings(50))[-1]
+                shown[session.id] = re.findall(r"\[(b\d{5}) · T", last[session.id].text)
+        box.rewrite_log(stripped.id, strip)
+        shutil.rmtree(box.home)
+
+        with box.start() as dsh:
+            for id in last:
+                session = dsh.resume(id)
+                assert not rewrites([last[id], agent.run(session, "Hello again.")[0]])
+                assert "The nightjar comes first." in agent.use(session, "search_context", query="nightjar")
+                for block in shown[id]:
+                    assert re.search(r"m\d{5}", agent.use(session, "decompress", blockId=block))
+                calls = agent.run(session, "Go on.", agent.readings(40))
+                assert rewrites(calls) and "The nightjar comes first." in calls[-1].text
+                assert session.command("/stepwell")["kind"] == "success"
+        assert all(shown.values()) and not box.model.refused
+        assert_reopens(box, kept.id, stripped.id)

@@ -1,0 +1,115 @@
+"""Work for real DSH: a scripted agent that reads files, and checks that hold for any session it has run."""
+
+import contextlib
+import itertools
+import json
+import random
+import re
+from collections import defaultdict, deque
+
+from support.dsh import Sandbox
+from support.model import Model, Reply, Tool
+
+_ENGLISH = "the a of ledger queue retry worker shard index cache flush token reads holds sends late".split()
+_CHINESE = "系统 队列 重试 缓存 索引 分片 写入 读取 配置 请求 日志 任务 节点 延迟 已经 正在 的 了".split()
+
+
+def prose(seed, characters, chinese=False):
+    """Lines of filler that differ with the seed."""
+    rng, lines, size = random.Random(seed), [], 0
+    while size < characters:
+        words = rng.choices(_CHINESE if chinese else _ENGLISH, k=16)
+        lines.append(("" if chinese else " ").join(words) + ("。" if chinese else "."))
+        size += len(lines[-1]) + 1
+    return "\n".join(lines)
+
+
+class Agent:
+    """The model's script. It gives each session's queued replies in turn, then "Done."
+
+    Replies queued under `None` go to a session that has no queue of its own yet, such as a subagent.
+    """
+
+    def __init__(self, summarize=lambda call: Reply("Some notes were read.")):
+        self.summarize = summarize
+        self.queues = defaultdict(deque)
+        self.box = None
+        self._numbers = itertools.count(1)
+
+    def __call__(self, call):
+        if call.summary:
+            return self.summarize(call)
+        if call.session not in self.queues:
+            self.queues[call.session] = self.queues.pop(None, deque())
+        reply = self.queues[call.session].popleft() if self.queues[call.session] else Reply("Done.")
+        return reply(call) if callable(reply) else reply
+
+    def reading(self, text, **reply):
+        """A reply that reads a new file holding this text."""
+        name = f"note{next(self._numbers)}.txt"
+        (self.box.work / name).write_text(text, encoding="utf-8")
+        return Reply(tools=[Tool("read", {"file_path": name})], **reply)
+
+    def readings(self, count, characters=1500, chinese=False, **reply):
+        return [self.reading(prose(next(self._numbers), characters, chinese), **reply) for _ in range(count)]
+
+    def run(self, session, prompt, replies=()):
+        """One turn, which must complete. Returns its main calls."""
+        before = len(self.box.model.calls)
+        self.queues[session.id].extend(replies)
+        turn = session.run(prompt)
+        assert turn.reason == "completed", turn.events[-3:]
+        return [
+            call for call in self.box.model.calls[before:] if call.session == session.id and not call.summary
+        ]
+
+    def use(self, session, tool, **arguments):
+        """The result that the model gets from one tool call."""
+        return self.run(session, "Look it up.", [Reply(tools=[Tool(tool, arguments)])])[-1].results[-1]
+
+
+@contextlib.contextmanager
+def workplace(root, profile="sdk", window=32_000, settings=None, **sandbox):
+    """An `Agent`, whose `box` has Stepwell installed in the profile, unless that is `None`."""
+    agent = Agent()
+    with Model(agent, window=window) as model:
+        agent.box = Sandbox(root, model, **sandbox)
+        if profile:
+            agent.box.install(profile)
+        if settings:
+            configure(agent.box, **settings)
+        yield agent
+
+
+def configure(box, **settings):
+    box.home.mkdir(parents=True, exist_ok=True)
+    (box.home / "config.json").write_text(json.dumps(settings), encoding="utf-8")
+
+
+def checkpoints(events):
+    """The text of each commit among a session's events."""
+    return [e["data"]["summary"][0]["text"] for e in events if e["type"] == "compaction/summary"]
+
+
+def rewrites(calls):
+    """The indexes of the calls whose messages do not begin with those of the call before."""
+
+    def blocks(call):
+        return [(m["role"], block) for m in call.body["messages"] for block in m["content"]]
+
+    lists = [blocks(call) for call in calls]
+    return [at for at in range(1, len(lists)) if lists[at][: len(lists[at - 1])] != lists[at - 1]]
+
+
+def assert_reopens(box, *session_ids):
+    """With the plugin, then without it. Returns the first session's request with the plugin."""
+    call = box.assert_reopens(*session_ids, with_plugin=True)
+    box.assert_reopens(*session_ids, with_plugin=False)
+    return call
+
+
+def sidecar_pids(box):
+    """Of every sidecar that has started in this home, oldest first."""
+    log = box.home / "stepwell.log"
+    text = log.read_text(encoding="utf-8") if log.exists() else ""
+    return [int(pid) for pid in re.findall(r"(\d+) INFO sidecar \S+ started", text)]
