@@ -14,7 +14,7 @@ from stepwell.distill.prompts import build_prompt
 from stepwell.settings import Settings
 from stepwell.stored_tower import StoredTower
 from stepwell.tower import tokens
-from stepwell.tower.ledger import Block, Digester, Job, Tower, usable
+from stepwell.tower.ledger import Block, Digester, Job, Tower, still_wanted
 from stepwell.tower.lines import Lines
 from stepwell.tower.merge import largest_summary, merge_job, repairs, summary_size
 from stepwell.tower.plan import observe, observe_by_rule
@@ -119,10 +119,7 @@ class Supply:
         for digest in self.stored.digests.values():
             if Job(digest.tier, digest.first, digest.last) == job:
                 return digest.id
-        rivals = (block for block in usable(tower.view, tower.blocks.values()) if block.tier >= job.tier)
-        taken = any(block.first <= job.last and job.first <= block.last for block in rivals)
-        whole = usable(tower.view, [job]) and all(child in tower.blocks for child in job.children)
-        return tower.next_block if whole and not taken else None
+        return tower.next_block if still_wanted(tower, job) else None
 
     def finish(self, errand: "_Errand", error: str | None, healthy: bool) -> None:
         job = errand.job

@@ -104,6 +104,14 @@ def usable(view: Sequence[Item], blocks: Iterable[_Ranged]) -> list[_Ranged]:
     return [block for block in blocks if block.first in firsts and block.last in lasts]
 
 
+def still_wanted(tower: Tower, job: Job) -> bool:
+    """Whether the job's block would be usable now, and no block of its tier or above has taken its place."""
+    rivals = (block for block in usable(tower.view, tower.blocks.values()) if block.tier >= job.tier)
+    taken = any(block.first <= job.last and job.first <= block.last for block in rivals)
+    whole = all(child in tower.blocks for child in job.children)
+    return whole and not taken and bool(usable(tower.view, [job]))
+
+
 def cover(tower: Tower, stop: int) -> list[Span]:
     """The view up to that index, divided among the highest usable blocks and the gaps between them."""
     view = tower.view[:stop]
