@@ -51,20 +51,26 @@ def commit(tower: Tower, lines: Lines, chosen: Sequence[Block]) -> View:
         last_said = None
     recent = _recent_text(entries)
 
-    def issue(staying: Mapping[int, Checkpoint]) -> tuple[list[Checkpoint], bool]:
+    def funded(staying: Mapping[int, Checkpoint]) -> tuple[list[Sheet], bool]:
         new = [block for block in blocks if block.id not in staying]
         latest = last_said is not None and last_said not in staying
         visible = "\n".join([recent, *(old.text for old in staying.values())])
-        sheets, short = fund(new, lines.allowance - size(staying.values()), lines, latest, visible)
-        return [_checkpoint(sheet, lines, tower.secret) for sheet in sheets], short
+        return fund(new, lines.allowance - size(staying.values()), lines, latest, visible)
 
-    swaps, short = issue(kept)
+    sheets, short = funded(kept)
     if short and kept:
-        anew = {checkpoint.block: checkpoint.tokens for checkpoint in issue({})[0]}
+        together = funded({})[0]
+        anew = {sheet.block.id: _checkpoint(sheet, lines, tower.secret).tokens for sheet in together}
         staying = {id: old for id, old in kept.items() if anew[id] > old.tokens - max(30, old.tokens / 10)}
         if len(staying) < len(kept):
-            swaps, _ = issue(staying)
-    return swap_in(view, swaps)
+            sheets = funded(staying)[0]
+        # What those that stay hold beyond their share is paid for in terms, never in the user's words.
+        shares = [sheet for sheet in together if sheet.block.id not in staying]
+        if any(
+            share.quotes.keys() - sheet.quotes.keys() for share, sheet in zip(shares, sheets, strict=True)
+        ):
+            sheets = shares
+    return swap_in(view, [_checkpoint(sheet, lines, tower.secret) for sheet in sheets])
 
 
 def _checkpoint(sheet: Sheet, lines: Lines, secret: str) -> Checkpoint:
