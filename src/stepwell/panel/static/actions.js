@@ -17,7 +17,7 @@ export function actionBar(refresh) {
   const toast = h('div', { class: 'toast', role: 'status' });
   const note = h('span', { class: 'hint' });
   const buttons = ['distill', 'commit', 'compact-all'].map((action) => {
-    const attributes = { title: t(`action.${action}.about`), class: action === 'commit' && 'primary' };
+    const attributes = { title: t(`action.${action}.about`) };
     return h('button', { ...attributes, click: () => press(action) }, t(`action.${action}`));
   });
   const element = h('div', { class: 'actions', hidden: true }, note, ...buttons);

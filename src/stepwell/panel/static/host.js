@@ -5,7 +5,6 @@ const LANGUAGE = 'stepwell-language';
 const BORROWED = {
   '--page': '--dsw-alias-bg-base',
   '--text': '--dsw-alias-label-primary',
-  '--muted': '--dsw-alias-label-secondary',
   '--line': '--dsw-alias-border-l2',
   '--accent': '--dsw-alias-state-business-primary',
   '--font': '--dsw-font-family',

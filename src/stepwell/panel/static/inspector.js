@@ -28,6 +28,7 @@ export function inspector(actions) {
     tabindex: 0,
     'aria-label': t('inspector.originals'),
   });
+  /** @type {HTMLDialogElement} */
   const element = h(
     'dialog',
     {

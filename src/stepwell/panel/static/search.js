@@ -75,7 +75,9 @@ export function search(conversationId, reader) {
 function marked(text, query) {
   const words = query.match(/[\p{L}\p{N}]+/gu);
   if (!words) return [text];
+  // Not "lock" in "block"; Chinese has no spaces to tell where a word begins.
+  const starts = words.map((word) => (/^[a-z]/i.test(word) ? `(?<![a-z])${word}` : word));
   return text
-    .split(new RegExp(`(${words.join('|')})`, 'iu'))
+    .split(new RegExp(`(${starts.join('|')})`, 'iu'))
     .map((part, at) => (at % 2 ? h('mark', {}, part) : part));
 }

@@ -44,6 +44,7 @@
         boxSizing: 'border-box',
         height: '100%',
         paddingBottom: 'var(--dsh-composer-height, 152px)',
+        mask: 'linear-gradient(to top, transparent, #000 16px) content-box',
       },
       frame: { display: 'block', flex: '1 1 auto', width: '100%', minHeight: 0, border: 0 },
       trouble: {

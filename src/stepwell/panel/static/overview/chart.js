@@ -5,7 +5,7 @@ import { LINES, spread } from './occupancy.js';
 
 /** @import { Conversation, Lines, Sample } from '../types.js' */
 
-const HEIGHT = 190;
+const HEIGHT = 200;
 const PLOT = { top: 10, right: 96, bottom: HEIGHT - 22 };
 
 export function chart() {

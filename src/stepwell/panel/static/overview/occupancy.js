@@ -42,6 +42,7 @@ export function occupancy() {
         ...PARTS.map((part) =>
           swatch(part, t(`part.${part}`, { steps: used.protectedSteps }), h('b', {}, count(used[part]))),
         ),
+        lines && h('span', { class: 'hint' }, t('window.history', { tokens: used.history })),
       ),
     ]);
   }

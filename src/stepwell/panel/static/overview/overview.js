@@ -38,12 +38,7 @@ export function overview(actions, reader) {
     parts.decision.element,
     parts.observation.element,
     parts.chart.element,
-    card(
-      'tower',
-      t('tower.title'),
-      drawing.controls,
-      h('div', { class: 'beside' }, drawing.element, list.element),
-    ),
+    card('tower', t('tower.title'), null, h('div', { class: 'beside' }, drawing.element, list.element)),
     parts.spend.element,
     parts.pins.element,
     sweep.element,

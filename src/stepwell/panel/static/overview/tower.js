@@ -39,7 +39,7 @@ export function tower(open) {
     '−',
   );
   const all = h('button', { class: 'small', click: () => look(1, total) }, t('tower.all'));
-  const legend = ['in context', 'ready', 'pending', 'merged', 'digest'].map((kind) =>
+  const legend = ['in context', 'ready', 'pending', 'merged', 'digest', 'verbatim'].map((kind) =>
     swatch(kind, t(`state.${kind}`)),
   );
   onResize(stage, draw);
@@ -87,7 +87,7 @@ export function tower(open) {
 
   function geometry() {
     const tiers = Math.max(LEAST_TIERS, bricks.at(-1)?.tier ?? 0);
-    const row = Math.max(16, Math.min(44, Math.floor(250 / (tiers + 1))));
+    const row = Math.max(16, Math.min(52, Math.floor(240 / (tiers + 1))));
     const [{ from }, scale, width] = [sight(), pixelsPerRef(), stage.clientWidth];
     const x = (/** @type {number} */ ref) => Math.max(GUTTER, Math.min(width, GUTTER + (ref - from) * scale));
     /** @param {Brick} brick */
@@ -112,7 +112,12 @@ export function tower(open) {
     const rows = Array.from({ length: tiers + 1 }, (_, tier) => {
       const middle = (tiers - tier + 0.5) * row;
       const label = svg('text', { x: 0, y: middle + 5 }, tier ? `T${tier}` : t('tower.base'));
-      return svg('g', {}, label, svg('path', { class: 'axis', d: `M${GUTTER} ${middle + 0.5}H${width}` }));
+      return svg(
+        'g',
+        {},
+        label,
+        svg('path', { class: 'axis', d: `M${GUTTER} ${middle + row / 2 + 0.5}H${width}` }),
+      );
     });
     highlight(null);
     refill(
@@ -175,18 +180,10 @@ export function tower(open) {
     draw();
   }
 
-  return {
-    update,
-    highlight,
-    controls: h('div', { class: 'actions' }, further, closer, all),
-    element: h(
-      'div',
-      { class: 'drawing' },
-      stage,
-      h('div', { class: 'legend' }, ...legend),
-      h('p', { class: 'hint' }, t('tower.about')),
-    ),
-  };
+  const controls = h('div', { class: 'actions' }, further, closer, all);
+  const head = h('div', { class: 'row' }, h('p', { class: 'hint' }, t('tower.about')), controls);
+  const element = h('div', { class: 'drawing' }, head, stage, h('div', { class: 'legend' }, ...legend));
+  return { update, highlight, element };
 }
 
 function hatching() {
