@@ -9,156 +9,29 @@
         ...  # point the client at model.url
     assert not model.refused
 
-A wire format is a class with `read`, `answer` and `error`, listed in `PROTOCOLS` under its path.
+A wire format is a module of `support.wire` with `read`, `answer` and `error`, listed in `PROTOCOLS` under its
+path. Rules that only one provider has apply to models whose name begins with `claude` or `deepseek`.
 """
 
 import contextlib
+import gzip
 import json
-import math
+import select
 import threading
 import time
-import uuid
-from collections.abc import Sequence
-from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
-IMAGE_TOKENS = 1000
+import zstandard
 
+from support.wire import chat, messages, responses
+from support.wire.calls import IMAGE_TOKENS, Call, Reply, Tool, as_json, count_tokens
 
-def count_tokens(text):
-    """The server's own tokenizer, which differs on purpose from the estimate under test."""
-    narrow = len(text.encode("ascii", "ignore"))
-    return math.ceil(narrow * 0.28 + (len(text) - narrow) * 0.7)
+__all__ = ["IMAGE_TOKENS", "Call", "Model", "Reply", "Tool", "count_tokens"]
 
-
-@dataclass(frozen=True)
-class Tool:
-    name: str
-    arguments: dict = field(default_factory=dict)
-    id: str = field(default_factory=lambda: f"call_{uuid.uuid4().hex[:16]}")
-
-
-@dataclass(frozen=True)
-class Reply:
-    text: str = ""
-    tools: Sequence[Tool] = ()
-    reasoning: str = ""
-    stop: str | None = None
-    """Another stop reason than the natural one, such as "max_tokens"."""
-    status: int = 200
-    """Any other status makes this an HTTP error, with `text` as its message."""
-    headers: dict = field(default_factory=dict)
-    delay: float = 0
-    hang: bool = False
-    """Say nothing until `Model.release()`, or until the server closes."""
-
-
-@dataclass(eq=False, repr=False)
-class Call:
-    path: str
-    headers: dict
-    """Names are in lower case."""
-    body: dict
-    start: float
-    """On the clock of `time.time()`, like `end`."""
-    end: float | None = None
-    status: int | None = None
-    reply: Reply | None = None
-    text: str = ""
-    """All that the model would read, except the definitions of tools."""
-    results: list[str] = field(default_factory=list)
-    """The text of each tool result in the request, oldest first."""
-    tokens: int = 0
-    reserve: int = 0
-    """The limit on output that the request asks for."""
-    refusal: str | None = None
-    """Why the server refused the request without asking the script."""
-
-    @property
-    def model(self):
-        return self.body.get("model")
-
-    @property
-    def summary(self):
-        return self.headers.get("x-deepseek-harness-compact") == "1"
-
-    @property
-    def session(self):
-        return self.headers.get("x-deepseek-harness-session-id")
-
-    def __repr__(self):
-        kind = "summary" if self.summary else "main"
-        return f"<{kind} call, {self.tokens} tokens, {self.refusal or self.status}>"
-
-
-class Messages:
-    """Anthropic-style Messages, streamed."""
-
-    def read(self, call):
-        """Fill in what the request holds, and a refusal if a provider would not take it."""
-        body, texts, images, asked = call.body, [], 0, []
-        for index, message in enumerate([{"content": body.get("system") or ""}, *body["messages"]], -1):
-            blocks = self._blocks(message["content"])
-            answered = [block["tool_use_id"] for block in blocks if block["type"] == "tool_result"]
-            if sorted(answered) != sorted(asked):
-                call.refusal = f"messages.{index}: tool_use ids {asked} but tool_result ids {answered}"
-            asked = [block["id"] for block in blocks if block["type"] == "tool_use"]
-            for block in blocks:
-                parts = self._blocks(block.get("content", "")) if block["type"] == "tool_result" else [block]
-                images += sum(part["type"] == "image" for part in parts)
-                texts.append("\n".join(map(self._text, parts)))
-                if block["type"] == "tool_result":
-                    call.results.append(texts[-1])
-        if asked:
-            call.refusal = f"tool_use ids {asked} have no tool_result"
-        call.text, call.reserve = "\n".join(texts), body.get("max_tokens", 0)
-        tools = json.dumps(body.get("tools", []), ensure_ascii=False, separators=(",", ":"))
-        call.tokens = count_tokens(call.text + tools) + 4 * len(body["messages"]) + images * IMAGE_TOKENS
-
-    def answer(self, call, reply):
-        """The content type and the body of a good response."""
-        blocks = []
-        if reply.reasoning:
-            thought = {"type": "thinking_delta", "thinking": reply.reasoning}
-            signature = {"type": "signature_delta", "signature": "signed"}
-            blocks.append(({"type": "thinking", "thinking": ""}, thought, signature))
-        if reply.text:
-            blocks.append(({"type": "text", "text": ""}, {"type": "text_delta", "text": reply.text}))
-        arguments = [json.dumps(tool.arguments, ensure_ascii=False) for tool in reply.tools]
-        for tool, text in zip(reply.tools, arguments, strict=True):
-            opening = {"type": "tool_use", "id": tool.id, "name": tool.name, "input": {}}
-            blocks.append((opening, {"type": "input_json_delta", "partial_json": text}))
-
-        message = {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant", "content": []}
-        usage = {"input_tokens": call.tokens, "output_tokens": 0}
-        events = [{"type": "message_start", "message": {**message, "model": call.model, "usage": usage}}]
-        for index, (opening, *deltas) in enumerate(blocks):
-            events.append({"type": "content_block_start", "index": index, "content_block": opening})
-            events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
-            events.append({"type": "content_block_stop", "index": index})
-        stop = reply.stop or ("tool_use" if reply.tools else "end_turn")
-        usage = {"output_tokens": count_tokens("".join([reply.reasoning, reply.text, *arguments]))}
-        events.append({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": usage})
-        events.append({"type": "message_stop"})
-        return "text/event-stream", "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events)
-
-    def error(self, status, message):
-        kinds = {400: "invalid_request_error", 401: "authentication_error", 429: "rate_limit_error"}
-        return {"type": "error", "error": {"type": kinds.get(status, "api_error"), "message": message}}
-
-    @staticmethod
-    def _blocks(content):
-        return [{"type": "text", "text": content}] if isinstance(content, str) else content
-
-    @staticmethod
-    def _text(block):
-        if block["type"] == "tool_use":
-            return f"{block['name']} {json.dumps(block['input'], ensure_ascii=False)}"
-        return block.get("text") or block.get("thinking") or ""
-
-
-PROTOCOLS = {"/messages": Messages()}
+PROTOCOLS = {"/messages": messages, "/chat/completions": chat, "/responses": responses}
+_COUNTING = ("/count_tokens", "/input_tokens")
+_DECODERS = {"gzip": gzip.decompress, "zstd": zstandard.decompress}
 
 
 class Model:
@@ -173,6 +46,8 @@ class Model:
         self.script = script
         self.window = window
         self.calls = []
+        self.counts = []
+        """Requests to count tokens."""
         self._faults = []
         self._released = threading.Event()
         self._closed = threading.Event()
@@ -209,7 +84,7 @@ class Model:
         if self._faults:
             raise self._faults[0]
 
-    def _reply(self, call):
+    def _reply(self, call, hold):
         if not call.summary and not call.body.get("tools") and "concise title" in call.text[:200]:
             return Reply("A test")
         released = self._released
@@ -229,7 +104,7 @@ class Model:
             self._faults.append(fault)
             return Reply(f"The script raised {fault!r}", status=400)
         if reply.hang:
-            released.wait()
+            hold(released)
         self._closed.wait(reply.delay)
         return reply
 
@@ -242,7 +117,9 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self):
-        start, path = time.time(), urlsplit(self.path).path
+        start, path, model = time.time(), urlsplit(self.path).path, self.server.model
+        counting = path.endswith(_COUNTING)
+        path = path.rpartition("/")[0] if counting else path
         protocol = next((found for end, found in PROTOCOLS.items() if path.endswith(end)), None)
         if protocol is None:
             self.send_error(404)
@@ -252,15 +129,23 @@ class _Handler(BaseHTTPRequestHandler):
         if len(raw) < size:
             return
         headers = {name.lower(): value for name, value in self.headers.items()}
-        call = Call(self.path, headers, json.loads(raw), start)
+        plain = _DECODERS.get(headers.get("content-encoding"), bytes)(raw)
+        self.call = call = Call(self.path, headers, json.loads(plain), start, raw)
         protocol.read(call)
-        reply = self.server.model._reply(call)
+        if counting:
+            model.counts.append(call)
+            self._send(Reply(), *as_json({"input_tokens": call.tokens}))
+            return
+        reply = model._reply(call, self._hold)
         if reply.status == 200:
             kind, text = protocol.answer(call, reply)
         else:
-            kind, text = "application/json", json.dumps(protocol.error(reply.status, reply.text))
+            kind, text = as_json(protocol.error(reply.status, reply.text))
         call.reply, call.status, call.end = reply, reply.status, time.time()
-        payload = text.encode()
+        self._send(reply, kind, text)
+
+    def _send(self, reply, kind, text):
+        payload, released = text.encode(), self.server.model._released
         with contextlib.suppress(ConnectionError):  # A client is free to give up.
             self.send_response(reply.status)
             for name, value in {
@@ -270,7 +155,16 @@ class _Handler(BaseHTTPRequestHandler):
             }.items():
                 self.send_header(name, str(value))
             self.end_headers()
-            self.wfile.write(payload)
+            if reply.stall:
+                first, mark, payload = payload.partition(b"\n\n")
+                self.wfile.write(first + mark)
+                self._hold(released)
+            self.wfile.write(payload[: len(payload) // 2] if reply.cut else payload)
+
+    def _hold(self, released):
+        while not released.wait(0.05):
+            # The request has been read whole, so all that can still come is the end of the connection.
+            self.call.left = self.call.left or bool(select.select([self.connection], [], [], 0)[0])
 
     def log_message(self, *_):
         pass

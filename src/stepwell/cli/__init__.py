@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from stepwell._version import VERSION
-from stepwell.cli import config, conversations, dsh, mcp, panel, replay
+from stepwell.cli import config, conversations, dsh, mcp, panel, proxy, replay
 from stepwell.cli.output import tell
 from stepwell.errors import StepwellError
 
@@ -25,6 +25,7 @@ app.command()(conversations.search)
 app.command()(conversations.decompress)
 app.command()(conversations.export)
 app.command()(conversations.forget)
+app.command()(proxy.proxy)
 app.command()(mcp.mcp)
 app.command()(panel.panel)
 app.add_typer(config.app, name="config")

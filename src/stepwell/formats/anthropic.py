@@ -22,8 +22,13 @@ def is_preamble(raw: Raw) -> bool:
 
 def is_carried(raw: Raw) -> bool:
     """A system message may add or remove tools, and later thinking is signed against a compaction block."""
-    blocks = mappings(mapping(raw).get("content"))
-    return is_preamble(raw) or any(kind(block) == "compaction" for block in blocks)
+    return is_preamble(raw) or compaction(raw) is not None
+
+
+def compaction(raw: Raw) -> Raw | None:
+    """The message with only its compaction blocks: a call beside them would be left without its result."""
+    blocks = [block for block in mappings(mapping(raw).get("content")) if kind(block) == "compaction"]
+    return {**raw, "content": blocks} if blocks else None
 
 
 def identity(raw: Raw) -> object:

@@ -23,7 +23,8 @@ from stepwell.tower.message import clip as clip_text
 
 _ROLES = ("system", "developer", "user", "assistant")
 _MESSAGES = ("", "message", "agent_message")
-_CARRIED = {"additional_tools", "configuration_update", "compaction", "compaction_summary"}
+_COMPACTIONS = ("compaction", "compaction_summary")
+_CARRIED = {"additional_tools", "configuration_update", "compaction_trigger", *_COMPACTIONS}
 _ARGUMENTS = ("arguments", "input", "action", "actions", "operation")
 _SERVER_WORK = ("_call", "_output", "mcp_list_tools")
 
@@ -106,6 +107,10 @@ def is_preamble(raw: Raw) -> bool:
 
 def is_carried(raw: Raw) -> bool:
     return kind(raw) in _CARRIED or mapping(raw).get("role") == "developer"
+
+
+def compaction(raw: Raw) -> Raw | None:
+    return raw if kind(raw) in _COMPACTIONS else None
 
 
 def identity(raw: Raw) -> object:

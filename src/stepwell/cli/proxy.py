@@ -1,0 +1,36 @@
+"""`stepwell proxy`: compaction for any agent that takes a base URL."""
+
+from typing import Annotated
+
+import typer
+
+
+def proxy(
+    upstream: Annotated[
+        str,
+        typer.Option(metavar="URL", help="The provider's address. Each request's path is appended to it."),
+    ],
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes a free one.")] = 8437,
+    window: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", min=1000, help="The context window in tokens. Default: by the model's name."
+        ),
+    ] = None,
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
+) -> None:
+    """Compact any agent's history on its way to the model."""
+    import asyncio
+    import contextlib
+
+    from stepwell.errors import InputError
+    from stepwell.home import default_home
+    from stepwell.hosts.proxy.server import serve, start_logging
+    from stepwell.hosts.proxy.upstream import base_url
+
+    address, home = base_url(upstream, "--upstream"), default_home()
+    if not host.strip():  # To the system, no address means every address.
+        raise InputError("--host needs an address, such as 127.0.0.1")
+    start_logging(home)
+    with contextlib.suppress(KeyboardInterrupt):
+        asyncio.run(serve(home, address, host, port, window))

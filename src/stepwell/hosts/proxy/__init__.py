@@ -1,0 +1,1 @@
+"""The proxy: an HTTP relay that rewrites nothing but the history in a request."""

@@ -1,0 +1,71 @@
+"""The three wire protocols, as far as the proxy must know them apart from their messages."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from stepwell.formats import anthropic, chat, responses
+from stepwell.formats.fields import Raw
+from stepwell.tower.message import Message
+
+
+class Format(Protocol):
+    """A module of `formats`."""
+
+    def read(self, raw: Raw) -> Message: ...
+    def is_preamble(self, raw: Raw) -> bool: ...
+    def is_carried(self, raw: Raw) -> bool: ...
+    def identity(self, raw: Raw) -> object: ...
+    def note(self, text: str) -> Raw: ...
+    def clip(self, raw: Raw, keep: int, ref: int) -> Raw: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Wire:
+    name: str
+    format: Format
+    history: str
+    """The field that holds the history."""
+    limits: tuple[str, ...]
+    """The fields that can limit the output, the most widely known first."""
+    compaction: Callable[[Raw], Raw | None] = lambda raw: None
+    """The provider's own summary of earlier history, if a carried message holds one."""
+
+
+CHAT = Wire("chat", chat, "messages", ("max_tokens", "max_completion_tokens"))
+MESSAGES = Wire("messages", anthropic, "messages", ("max_tokens",), anthropic.compaction)
+RESPONSES = Wire("responses", responses, "input", ("max_output_tokens",), responses.compaction)
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    wire: Wire
+    advances: bool = True
+    """False where a history is only looked at: it gets the stored swaps, and changes nothing."""
+
+
+_ROUTES = {
+    "/chat/completions": Route(CHAT),
+    "/messages": Route(MESSAGES),
+    "/messages/count_tokens": Route(MESSAGES, advances=False),
+    "/responses": Route(RESPONSES),
+    "/responses/input_tokens": Route(RESPONSES, advances=False),
+    "/responses/compact": Route(RESPONSES, advances=False),
+}
+_ANTHROPIC_ERRORS = {403: "permission_error", 413: "request_too_large", 502: "api_error"}
+
+
+def route_of(path: str) -> Route | None:
+    path = path.rstrip("/")
+    return next((route for end, route in _ROUTES.items() if path.endswith(end)), None)
+
+
+def error_body(path: str, status: int, why: str) -> Raw:
+    """An error of our own, in the shape that the client of this path reads."""
+    route, message = route_of(path), f"stepwell: {why}"
+    if route and route.wire is MESSAGES:
+        kind = _ANTHROPIC_ERRORS.get(status, "invalid_request_error")
+        return {"type": "error", "error": {"type": kind, "message": message}}
+    kind = "server_error" if status >= 500 else "invalid_request_error"
+    code = "request_too_large" if status == 413 else None
+    return {"error": {"message": message, "type": kind, "param": None, "code": code}}

@@ -1,0 +1,145 @@
+"""One request's way to the upstream, and the reply's way back, byte for byte as it arrives."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Sequence
+from concurrent.futures import Executor
+
+import aiohttp
+from aiohttp import web
+from multidict import CIMultiDict
+from yarl import URL
+
+from stepwell.hosts.proxy import intake, thinking
+from stepwell.hosts.proxy.compactor import Compactor, Exchange
+from stepwell.hosts.proxy.protocols import RESPONSES, error_body, route_of
+from stepwell.hosts.proxy.replies import Watch
+from stepwell.hosts.proxy.summarizer import PURPOSE
+from stepwell.hosts.proxy.upstream import Client, end_to_end, joined, why_failed
+
+log = logging.getLogger(__name__)
+
+_HOLD_SECONDS = 1.0
+"""The longest that the opening of a reply is held back, in case it turns out to be a refusal."""
+_HOLD_BYTES = 2**20
+
+
+class Relay:
+    """`worker` is the compactor's one thread."""
+
+    def __init__(
+        self, upstream: URL, bound: str, client: Client, compactor: Compactor, worker: Executor
+    ) -> None:
+        self._upstream, self._bound, self._client = upstream, bound, client
+        self._compactor, self._worker = compactor, worker
+
+    async def handle(self, request: web.Request) -> web.StreamResponse:
+        try:
+            intake.admit(request, self._bound)
+            return await self._forward(request, await intake.read_body(request))
+        except intake.RefusedError as error:
+            status, why = error.status, str(error)
+        except (aiohttp.ClientError, OSError) as error:
+            status, why = 502, f"{self._upstream.origin()} gave no answer ({why_failed(error)})"
+        log.log(logging.INFO if status == 426 else logging.WARNING, "answered %d: %s", status, why)
+        response = web.json_response(error_body(request.path, status, why), status=status)
+        if status != 502:
+            response.force_close()  # Its body may be unread.
+        return response
+
+    async def _forward(self, request: web.Request, body: bytes) -> web.StreamResponse:
+        url = joined(self._upstream, request.rel_url.raw_path_qs)
+        headers = end_to_end(request.headers, ("host", "content-length", "expect"))
+        route = route_of(request.path) if request.method == "POST" and PURPOSE not in headers else None
+        plain: bytes | None = body
+        if route and (encoding := headers.get("Content-Encoding", "identity").lower()) != "identity":
+            plain = await asyncio.to_thread(intake.decoded, body, encoding)
+            if plain is None:
+                log.info("a request is forwarded untouched: its encoding %r cannot be read", encoding[:40])
+        if route and plain is not None:
+            headers["Accept-Encoding"] = "identity"  # So that the usage can be read.
+            return await self._compacted(request, Exchange(route, url, headers, plain), body)
+        async with await self._client.send(request.method, url, headers, body) as reply:
+            return await _pass_on(request, reply, end_to_end(reply.headers))
+
+    async def _compacted(self, request: web.Request, exchange: Exchange, body: bytes) -> web.StreamResponse:
+        compactor, wire = self._compactor, exchange.route.wire
+        watch, refusal = Watch(wire), ""
+        try:
+            await asyncio.wrap_future(self._worker.submit(compactor.prepare, exchange))
+            while True:
+                watch, sent = Watch(wire), exchange.rewritten
+                outgoing = (_headers_for(exchange), sent.body if sent else body)
+                async with await self._client.send("POST", exchange.url, *outgoing) as reply:
+                    opening = await _opening(reply, watch)
+                    refusal = _refusal(reply, opening, watch)
+                    # Throttling is often worded like an overflow.
+                    if refusal and reply.status != 429 and await self._amend(exchange, refusal):
+                        continue
+                    headers = end_to_end(reply.headers)
+                    if sent and wire is RESPONSES:
+                        # Or Codex adds its own count of reasoning that was swapped out, and compacts.
+                        headers.setdefault("x-reasoning-included", "true")
+                    return await _pass_on(request, reply, headers, opening, watch)
+        finally:
+            if watch.error and not refusal:  # Too late for a retry of ours, but not for the client's.
+                self._worker.submit(compactor.amend, exchange, watch.error)
+            self._worker.submit(compactor.finish, exchange, watch.usage())
+
+    async def _amend(self, exchange: Exchange, refusal: str) -> bool:
+        return await asyncio.wrap_future(self._worker.submit(self._compactor.amend, exchange, refusal))
+
+
+def _refusal(reply: aiohttp.ClientResponse, opening: list[bytes], watch: Watch) -> str:
+    return b"".join(opening).decode(errors="replace") if reply.status >= 400 else watch.error
+
+
+def _headers_for(exchange: Exchange) -> CIMultiDict[str]:
+    if exchange.rewritten is None:
+        return exchange.headers
+    headers = end_to_end(exchange.headers, ("content-encoding", "content-md5", "content-digest"))
+    betas = headers.getall("anthropic-beta", [])
+    if exchange.rewritten.remedy.setting and not any(thinking.BETA in value for value in betas):
+        headers["anthropic-beta"] = ",".join([*betas, thinking.BETA])
+    return headers
+
+
+async def _opening(reply: aiohttp.ClientResponse, watch: Watch) -> list[bytes]:
+    """As much of the reply as it takes to tell whether it is a refusal."""
+    chunks: list[bytes] = []
+    # A reply that breaks off here raises again when it is passed on, after what did arrive.
+    with contextlib.suppress(TimeoutError, aiohttp.ClientError):
+        async with asyncio.timeout(_HOLD_SECONDS):
+            while (reply.status >= 400 or not watch.begun) and sum(map(len, chunks)) < _HOLD_BYTES:
+                if not (chunk := await reply.content.readany()):
+                    watch.end()
+                    break
+                chunks.append(chunk)
+                watch.feed(chunk)
+    return chunks
+
+
+async def _pass_on(
+    request: web.Request,
+    reply: aiohttp.ClientResponse,
+    headers: CIMultiDict[str],
+    opening: Sequence[bytes] = (),
+    watch: Watch | None = None,
+) -> web.StreamResponse:
+    response = web.StreamResponse(status=reply.status, reason=reply.reason, headers=headers)
+    try:
+        await response.prepare(request)
+        for chunk in opening:
+            await response.write(chunk)
+        async for chunk in reply.content.iter_any():
+            if watch:
+                watch.feed(chunk)
+            await response.write(chunk)
+    except (aiohttp.ClientError, OSError) as error:
+        if request.transport and not request.transport.is_closing():
+            log.warning("the upstream's reply broke off (%s)", why_failed(error))
+            request.transport.close()  # With a proper ending, the client would take the part for the whole.
+    if watch:
+        watch.end()
+    return response

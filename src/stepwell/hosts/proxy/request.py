@@ -1,0 +1,165 @@
+"""A request's body: its fields, and where each message of its history lies, with the hash chain.
+
+Clients send the whole history every time. So recent bodies are remembered, and the messages that a new one
+shares with them byte for byte are not parsed or hashed again.
+"""
+
+from bisect import bisect_left
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from stepwell.archive.originals import link
+from stepwell.errors import InputError
+from stepwell.formats.fields import Raw, kind, string
+from stepwell.hosts.proxy.protocols import Wire
+from stepwell.hosts.proxy.scanner import Scanner, dump, load
+from stepwell.tower import tokens
+
+_REMEMBERED_BYTES = 128 * 2**20
+_REMEMBERED_BODIES = 256
+_FIXED = ("system", "instructions", "tools", "functions", "response_format")
+_ON_THE_SERVER = "its history is held by the server"
+
+
+class Item(NamedTuple):
+    """One message. Offsets count from the first one, so they hold when the system prompt changes."""
+
+    start: int
+    end: int
+    chain: bytes
+
+
+@dataclass(slots=True, eq=False)
+class Request:
+    wire: Wire
+    body: bytes
+    fields: Raw = field(default_factory=dict)
+    """All but the history."""
+    spans: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """Where each field's value lies in the body."""
+    preamble: list[Raw] = field(default_factory=list)
+    origin: int = 0
+    """Where the first message after the preamble starts."""
+    items: list[Item] = field(default_factory=list)
+    carried: list[int] = field(default_factory=list)
+    """The positions of the messages that must outlive any swap."""
+
+    @property
+    def model(self) -> str:
+        return string(self.fields.get("model"))[:200].encode(errors="replace").decode()
+
+    @property
+    def limit_field(self) -> str | None:
+        given = (name for name in self.wire.limits if type(self.fields.get(name)) is int)
+        return next((name for name in given if self.fields[name] > 0), None)
+
+    @property
+    def reserve(self) -> int:
+        return int(self.fields[name]) if (name := self.limit_field) else 0
+
+    def overhead(self) -> int:
+        fixed = (self.fields[name] for name in _FIXED if self.fields.get(name))
+        total = sum(tokens.estimate(dump(value).decode()) for value in fixed)
+        return total + sum(self.wire.format.read(raw).estimate() for raw in self.preamble)
+
+    def source(self, start: int, stop: int) -> memoryview:
+        """The bytes of these messages, with whatever separates them."""
+        first, last = self.items[start], self.items[stop - 1]
+        return memoryview(self.body)[self.origin + first.start : self.origin + last.end]
+
+    def raw(self, position: int) -> Any:
+        return load(bytes(self.source(position, position + 1)))
+
+
+class Reader:
+    """Not safe for threads."""
+
+    def __init__(self) -> None:
+        self._recent: list[Request] = []
+        """The oldest first."""
+
+    def read(self, wire: Wire, body: bytes) -> Request:
+        """Raises an InputError that says why a body has no history that we can rewrite."""
+        request = Request(wire, body)
+        try:
+            self._fields(Scanner(body), request)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"it is not a JSON object that can be read ({type(error).__name__})") from None
+        if request.fields.get("previous_response_id") or request.fields.get("conversation"):
+            raise InputError(_ON_THE_SERVER)
+        if not request.items:
+            raise InputError(f"it has no list of {wire.history} beyond the system prompt")
+        self._remember(request)
+        return request
+
+    def _fields(self, scanner: Scanner, request: Request) -> None:
+        scanner.expect("{")
+        while True:
+            name, _ = scanner.value()
+            if not isinstance(name, str) or name in request.spans:
+                raise ValueError("a key is repeated, or is not a string")
+            scanner.expect(":")
+            if name == request.wire.history and scanner.skip("["):
+                start = scanner.at - 1
+                self._history(scanner, request)
+            else:
+                request.fields[name], start = scanner.value()
+            request.spans[name] = (start, scanner.at)
+            if not scanner.skip(","):
+                break
+        scanner.expect("}")
+        if scanner.peek():
+            raise ValueError("something follows the object")
+
+    def _history(self, scanner: Scanner, request: Request) -> None:
+        format, items = request.wire.format, request.items
+        more = scanner.peek() != "]"
+        while more:
+            raw, start = scanner.value()
+            if kind(raw) == "item_reference":
+                raise InputError(_ON_THE_SERVER)
+            if not items and format.is_preamble(raw):
+                request.preamble.append(raw)
+            else:
+                request.origin = request.origin or start
+                # The same JSON can mean another thing in another protocol, so each has its own chains.
+                chain = link(items[-1].chain if items else request.wire.name.encode(), format.identity(raw))
+                if format.is_carried(raw):
+                    request.carried.append(len(items))
+                items.append(Item(start - request.origin, scanner.at - request.origin, chain))
+                if len(items) == 1:
+                    self._resume(request)
+                    scanner.at = request.origin + items[-1].end
+            more = scanner.skip(",")
+        scanner.expect("]")
+
+    def _resume(self, request: Request) -> None:
+        """Take over the messages that the best of the recent bodies has in common with this one."""
+        alike = [old for old in self._recent if old.items[0] == request.items[0]]
+        best, shared = None, 1
+        for old in reversed(alike):
+            if len(old.items) > shared and _shares(request, old, shared + 1):
+                best, shared = old, _count_shared(request, old)
+        if best:
+            request.items[:] = best.items[:shared]
+            request.carried[:] = best.carried[: bisect_left(best.carried, shared)]
+            if 2 * shared >= len(best.items):  # This one takes its place.
+                self._recent.remove(best)
+
+    def _remember(self, request: Request) -> None:
+        recent = self._recent
+        recent.append(request)
+        held = sum(len(old.body) for old in recent)
+        while len(recent) > 1 and (held > _REMEMBERED_BYTES or len(recent) > _REMEMBERED_BODIES):
+            held -= len(recent.pop(0).body)
+
+
+def _shares(new: Request, old: Request, count: int) -> bool:
+    return new.body.startswith(old.source(0, count), new.origin)
+
+
+def _count_shared(new: Request, old: Request) -> int:
+    total = len(old.items)
+    if _shares(new, old, total):
+        return total
+    return bisect_left(range(1, total), True, key=lambda count: not _shares(new, old, count))

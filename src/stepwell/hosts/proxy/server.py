@@ -1,0 +1,129 @@
+"""Putting the proxy together, and running it."""
+
+import asyncio
+import contextlib
+import logging
+import signal
+import sys
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from yarl import URL
+
+from stepwell.conversation import Host
+from stepwell.engine import Engine
+from stepwell.errors import ArchiveError, InputError
+from stepwell.home import log_to_file
+from stepwell.hosts.proxy.compactor import Compactor
+from stepwell.hosts.proxy.relay import Relay
+from stepwell.hosts.proxy.summarizer import Summaries
+from stepwell.hosts.proxy.upkeep import ProxyLive, ProxySweep
+from stepwell.hosts.proxy.upstream import Client
+from stepwell.hosts.proxy.windows import Windows, catalogued
+from stepwell.panel.handler import Panel
+from stepwell.panel.server import mount
+from stepwell.sweep.sweeper import Sweeper
+
+_PANEL = "/_stepwell/"
+_HEADER_BYTES = 65_536
+_PARTING_SECONDS = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Running:
+    address: str
+    panel: str
+    engine: Engine
+    sweeper: Sweeper
+
+
+@contextlib.asynccontextmanager
+async def running(
+    home: Path, upstream: URL, host: str, port: int, window: int | None
+) -> AsyncIterator[Running]:
+    async with contextlib.AsyncExitStack() as stack:
+        client = Client()
+        stack.push_async_callback(client.close)
+        engine = stack.enter_context(contextlib.closing(Engine(home, Host("proxy", handles=True))))
+        worker = stack.enter_context(ThreadPoolExecutor(1, "compactor"))
+        if window is None:
+            worker.submit(catalogued, str(upstream), "")  # Loads the catalogue ahead of the first request.
+        provider, summaries = upstream.host or "", Summaries(client)
+        compactor = Compactor(engine, provider, Windows(str(upstream), provider, window), summaries)
+        upkeep = ProxySweep(engine, summaries, compactor.busy)
+        sweeper = Sweeper(upkeep, engine.config, "proxy", home)
+
+        app = web.Application()
+        page = mount(app, Panel(engine.archive, engine.config, ProxyLive(engine, upkeep, sweeper)), _PANEL)
+        app.router.add_route("*", "/{path:.*}", Relay(upstream, host, client, compactor, worker).handle)
+        runner = web.AppRunner(
+            app,
+            access_log=None,  # A query may hold a key.
+            handler_cancellation=True,
+            auto_decompress=False,
+            max_field_size=_HEADER_BYTES,
+            shutdown_timeout=_PARTING_SECONDS,
+        )
+        await runner.setup()
+        stack.push_async_callback(runner.cleanup)
+        try:
+            await web.TCPSite(runner, host, port, backlog=1024).start()
+        except (OSError, UnicodeError) as error:
+            raise InputError(f"cannot listen on {host} port {port} ({error}); give another --port") from error
+        sweeper.start()
+        stack.callback(sweeper.stop)
+        reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        address = str(URL.build(scheme="http", host=reachable, port=runner.addresses[0][1]))
+        yield Running(address, address + page, engine, sweeper)
+
+
+def start_logging(home: Path) -> None:
+    """To stderr, and to the home's log."""
+    try:
+        log_to_file(home)
+    except OSError as error:
+        raise ArchiveError(f"{home} cannot be written ({error}); set STEPWELL_HOME to another") from error
+    console = logging.StreamHandler()
+    console.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
+    logging.getLogger("stepwell").addHandler(console)
+    # aiohttp quotes the line of a request that it cannot parse, which may be the one with the key.
+    logging.getLogger("aiohttp.server").addFilter(
+        lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
+    )
+
+
+async def serve(home: Path, upstream: URL, host: str, port: int, window: int | None) -> None:
+    """Until interrupted or told to end."""
+    ending = asyncio.Event()
+    if sys.platform != "win32":  # Windows ends a process without telling it, which loses nothing either.
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, ending.set)
+    async with running(home, upstream, host, port, window) as proxy:
+        print(greeting(proxy, upstream), flush=True)
+        await ending.wait()
+
+
+def greeting(proxy: Running, upstream: URL) -> str:
+    """The address, then the lines to paste. A request's path is appended to the upstream's."""
+    versioned = upstream.path.rstrip("/").rpartition("/")[2].removeprefix("v")[:1].isdigit()
+    base = proxy.address if versioned else f"{proxy.address}/v1"
+    assign = '$env:{}="{}"' if sys.platform == "win32" else "export {}={}"
+    lines = {
+        "OpenAI SDKs": assign.format("OPENAI_BASE_URL", base),
+        # These add /v1 themselves.
+        "Anthropic SDKs, Claude Code": ""
+        if versioned
+        else assign.format("ANTHROPIC_BASE_URL", proxy.address),
+        "Codex (config.toml)": f'base_url = "{base}"',
+        "pi (models.json)": f'"baseUrl": "{base}"',
+        "OpenCode (opencode.json)": f'"options": {{"baseURL": "{base}"}}',
+        "Recall (an MCP server)": "stepwell mcp",
+        "Panel": proxy.panel,
+    }
+    rows = (f"  {label:<29}{line}" for label, line in lines.items() if line)
+    return "\n".join(
+        [proxy.address, f"Relaying to {upstream}. Point a client here, with its usual key:", *rows]
+    )

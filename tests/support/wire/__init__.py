@@ -1,0 +1,1 @@
+"""The wire formats of the scripted model, each with its providers' rules."""

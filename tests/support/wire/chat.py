@@ -1,0 +1,73 @@
+"""OpenAI Chat Completions, and DeepSeek's variant."""
+
+import json
+import uuid
+
+from support.wire.calls import as_json, output_tokens, priced
+
+
+def read(call):
+    body, texts, images, asked = call.body, [], 0, []
+    deepseek = str(call.model).startswith("deepseek")
+    thinks = deepseek and body.get("tools") and body.get("thinking") != {"type": "disabled"}
+    for index, message in enumerate(body["messages"]):
+        role, content, calls = message["role"], message.get("content") or "", message.get("tool_calls") or []
+        parts = [{"text": content}] if isinstance(content, str) else content
+        text = "\n".join(part.get("text", "") for part in parts)
+        images += sum("image_url" in part for part in parts)
+        if role == "tool" and message["tool_call_id"] in asked:
+            asked.remove(message["tool_call_id"])
+            call.results.append(text)
+        elif role == "tool":
+            call.refusal = f"messages.{index}: a tool message must be a response to a preceding message"
+        elif asked:
+            call.refusal = f"messages.{index}: the calls {asked} have no tool messages"
+        else:
+            asked = [one["id"] for one in calls]
+        if thinks and role == "assistant" and "reasoning_content" not in message:
+            call.refusal = f"messages.{index}: the reasoning_content must be passed back to the API"
+        if deepseek and role == "developer":
+            call.refusal = f"messages.{index}: unknown role `developer`"
+        texts += filter(None, [message.get("reasoning_content"), text])
+        texts += [f"{one['function']['name']} {one['function']['arguments']}" for one in calls]
+    if asked:
+        call.refusal = f"the calls {asked} have no tool messages"
+    call.reserve = body.get("max_tokens") or body.get("max_completion_tokens") or 0
+    priced(call, texts, len(body["messages"]), images, body.get("tools"))
+
+
+def answer(call, reply):
+    message = {"role": "assistant", "content": reply.text or None}
+    if reply.reasoning:
+        message["reasoning_content"] = reply.reasoning
+    if reply.tools:
+        message["tool_calls"] = [
+            {
+                "id": t.id,
+                "type": "function",
+                "function": {"name": t.name, "arguments": json.dumps(t.arguments)},
+            }
+            for t in reply.tools
+        ]
+    stop = {"max_tokens": "length"}.get(reply.stop, reply.stop) or ("tool_calls" if reply.tools else "stop")
+    output = output_tokens(reply)
+    usage = {"prompt_tokens": call.tokens, "completion_tokens": output, "total_tokens": call.tokens + output}
+    usage["prompt_tokens_details"] = {"cached_tokens": call.tokens // 2}
+    head = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(call.start), "model": call.model}
+    if not call.body.get("stream"):
+        choice = {"index": 0, "message": message, "finish_reason": stop}
+        return as_json({**head, "object": "chat.completion", "choices": [choice], "usage": usage})
+
+    deltas = [{key: message[key]} for key in ("role", "reasoning_content", "content") if message.get(key)]
+    deltas += [{"tool_calls": [{"index": at, **one}]} for at, one in enumerate(message.get("tool_calls", []))]
+    chunks = [{"choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in deltas]
+    chunks.append({"choices": [{"index": 0, "delta": {}, "finish_reason": stop}]})
+    if call.body.get("stream_options", {}).get("include_usage"):
+        chunks.append({"choices": [], "usage": usage})
+    lines = [json.dumps({**head, "object": "chat.completion.chunk", **chunk}) for chunk in chunks]
+    return "text/event-stream", "".join(f"data: {line}\n\n" for line in [*lines, "[DONE]"])
+
+
+def error(status, message):
+    kind = "server_error" if status >= 500 else "invalid_request_error"
+    return {"error": {"message": message, "type": kind, "param": None, "code": None}}

@@ -1,0 +1,150 @@
+"""Anthropic-style Messages."""
+
+import hashlib
+import json
+import uuid
+
+from support.wire.calls import as_events, as_json, output_tokens, priced
+
+BETA = "thinking-binding-controls-2026-08-01"
+_THINKING = ("thinking", "redacted_thinking")
+_thought_out = set()
+"""The ids of calls that were made after thinking."""
+
+
+def read(call):
+    """Fill in what the request holds, and a refusal if a provider would not take it."""
+    body, texts, images, asked = call.body, [], 0, []
+    for index, message in enumerate([{"content": body.get("system") or ""}, *body["messages"]], -1):
+        blocks = _blocks(message["content"])
+        answered = [block["tool_use_id"] for block in blocks if block["type"] == "tool_result"]
+        if sorted(answered) != sorted(asked):
+            call.refusal = f"messages.{index}: tool_use ids {asked} but tool_result ids {answered}"
+        asked = [block["id"] for block in blocks if block["type"] == "tool_use"]
+        for block in blocks:
+            parts = _blocks(block.get("content", "")) if block["type"] == "tool_result" else [block]
+            images += sum(part["type"] == "image" for part in parts)
+            texts.append("\n".join(map(_text, parts)))
+            if block["type"] == "tool_result":
+                call.results.append(texts[-1])
+    if asked:
+        call.refusal = f"tool_use ids {asked} have no tool_result"
+    if _is_claude(call):
+        call.refusal = call.refusal or _malformed(body) or _thinking(call)[0]
+    call.reserve = body.get("max_tokens", 0)
+    priced(call, texts, len(body["messages"]), images, body.get("tools"))
+
+
+def _is_claude(call):
+    return str(call.model).startswith("claude")
+
+
+def _malformed(body):
+    messages = body["messages"]
+    blocks = [block for message in messages for block in _blocks(message["content"])]
+    ids = [block["id"] for block in blocks if block["type"] == "tool_use"]
+    marked = [body, *body.get("tools", []), *_blocks(body.get("system") or []), *blocks]
+    if len(set(ids)) < len(ids):
+        return "tool_use ids must be unique"
+    if not all(message["content"] for message in messages):
+        return "all messages must have non-empty content"
+    if any(block["type"] == "text" and not block["text"] for block in blocks):
+        return "text content blocks must be non-empty"
+    if sum("cache_control" in part for part in marked) > 4:
+        return "a maximum of 4 blocks with cache_control may be provided"
+    return None
+
+
+def _thinking(call):
+    """A refusal, if any, and the signature's opening for a block that follows this request.
+
+    A signature covers the system prompt, the tools and the earlier messages, and names the block before it.
+    So blocks may be removed from the front or the end, but not from the middle.
+    """
+    body = call.body
+    binding = (body.get("thinking") or {}).get("block_binding")
+    if binding and BETA not in call.headers.get("anthropic-beta", "").split(","):
+        return "thinking.block_binding: Extra inputs are not permitted", ""
+    tools = sorted(json.dumps(_plain(tool), sort_keys=True) for tool in body.get("tools", []))
+    prefix = hashlib.sha256(json.dumps([tools, _plain(_blocks(body.get("system") or []))]).encode())
+    previous, turn = "", []
+    for index, message in enumerate(body["messages"]):
+        blocks = _blocks(message["content"])
+        for block in (block for block in blocks if block["type"] in _THINKING):
+            seen, before, own = (block.get("signature", block.get("data")).split(".") + ["", ""])[:3]
+            if own != _short(block.get("thinking", "")):
+                return f"messages.{index}: Invalid `signature` in `thinking` block", ""
+            if seen == prefix.hexdigest()[:12] and previous in ("", before):
+                previous = own
+            elif binding != {"prefix_mismatch_behavior": "drop_block"}:
+                return f"messages.{index}: this `thinking` block is bound to a different conversation", ""
+        turn = blocks if message["role"] == "assistant" else turn
+        rest = [block for block in blocks if block["type"] not in _THINKING]
+        prefix.update(json.dumps([message["role"], _plain(rest)], sort_keys=True).encode())
+    if any(block.get("id") in _thought_out for block in turn) and turn[0]["type"] not in _THINKING:
+        return "a turn that awaits its tool results must begin with its `thinking` block", ""
+    return None, f"{prefix.hexdigest()[:12]}.{previous}"
+
+
+def _short(text):
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
+
+
+def _plain(value):
+    if isinstance(value, dict):
+        return {key: _plain(value[key]) for key in sorted(value) if key != "cache_control"}
+    return [_plain(item) for item in value] if isinstance(value, list) else value
+
+
+def answer(call, reply):
+    """The content type and the body of a good response."""
+    blocks = []
+    if reply.reasoning:
+        signature = f"{_thinking(call)[1]}.{_short(reply.reasoning)}" if _is_claude(call) else "signed"
+        blocks.append({"type": "thinking", "thinking": reply.reasoning, "signature": signature})
+        _thought_out.update(tool.id for tool in reply.tools)
+    if reply.text:
+        blocks.append({"type": "text", "text": reply.text})
+    blocks += [{"type": "tool_use", "id": t.id, "name": t.name, "input": t.arguments} for t in reply.tools]
+    message = {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant", "model": call.model}
+    stop = reply.stop or ("tool_use" if reply.tools else "end_turn")
+    usage = {"input_tokens": call.tokens, "output_tokens": output_tokens(reply)}
+    if _is_claude(call):  # The cached part is counted apart from the rest.
+        usage |= {"input_tokens": call.tokens - call.tokens // 2, "cache_read_input_tokens": call.tokens // 2}
+    if not call.body.get("stream"):
+        return as_json({**message, "content": blocks, "stop_reason": stop, "usage": usage})
+
+    opened = {**message, "content": [], "usage": {**usage, "output_tokens": 0}}
+    events = [{"type": "message_start", "message": opened}]
+    for index, (opening, *deltas) in enumerate(map(_streamed, blocks)):
+        events.append({"type": "content_block_start", "index": index, "content_block": opening})
+        events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
+        events.append({"type": "content_block_stop", "index": index})
+    closing = {"delta": {"stop_reason": stop}, "usage": {"output_tokens": usage["output_tokens"]}}
+    return as_events([*events, {"type": "message_delta", **closing}, {"type": "message_stop"}])
+
+
+def _streamed(block):
+    if block["type"] == "thinking":
+        thought = {"type": "thinking_delta", "thinking": block["thinking"]}
+        signature = {"type": "signature_delta", "signature": block["signature"]}
+        return {"type": "thinking", "thinking": ""}, thought, signature
+    if block["type"] == "text":
+        return {"type": "text", "text": ""}, {"type": "text_delta", "text": block["text"]}
+    arguments = json.dumps(block["input"], ensure_ascii=False)
+    return {**block, "input": {}}, {"type": "input_json_delta", "partial_json": arguments}
+
+
+def error(status, message):
+    kinds = {400: "invalid_request_error", 401: "authentication_error", 429: "rate_limit_error"}
+    return {"type": "error", "error": {"type": kinds.get(status, "api_error"), "message": message}}
+
+
+def _blocks(content):
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def _text(block):
+    if block["type"] == "tool_use":
+        return f"{block['name']} {json.dumps(block['input'], ensure_ascii=False)}"
+    return block.get("text") or block.get("thinking") or ""
