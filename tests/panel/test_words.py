@@ -1,0 +1,64 @@
+"""The page's two languages, against each other and against all that Python can ask them to say."""
+
+import json
+import re
+from importlib.resources import files
+from typing import get_args
+
+import pytest
+
+from stepwell.settings import Settings
+from stepwell.sweep.host import Outcome
+from stepwell.tower.ledger import State
+from stepwell.tower.message import Origin
+from stepwell.tower.reasons import _TEXTS
+
+PANEL = files("stepwell.panel")
+WORDS = {name: json.loads((PANEL / f"static/words/{name}.json").read_bytes()) for name in ("en", "zh")}
+each_language = pytest.mark.parametrize("words", WORDS.values(), ids=WORDS)
+
+
+def slots(text):
+    return set(re.findall(r"\{(\w+)", text))
+
+
+def test_both_languages_have_the_same_texts_with_the_same_values():
+    english, chinese = ({key: slots(text) for key, text in words.items()} for words in WORDS.values())
+    assert english == chinese
+
+
+def test_no_sentence_is_left_in_english():
+    assert not [key for key, text in WORDS["zh"].items() if text.isascii() and len(text.split()) > 3]
+
+
+@each_language
+def test_every_reason_has_a_verdict_all_of_its_numbers_and_advice(words):
+    assert {key.split(".")[1] for key in words if key.startswith("reason.")} == set(_TEXTS)
+    for code, text in _TEXTS.items():
+        assert words[f"reason.{code}"]
+        assert slots(words[f"reason.{code}.why"]) == slots(text), code
+        assert slots(words[f"reason.{code}.do"]) <= slots(text), code
+
+
+@each_language
+def test_every_setting_is_named_and_explained(words):
+    wanted = set()
+    for key, field in Settings.model_json_schema()["properties"].items():
+        wanted |= {f"setting.{key}", f"setting.{key}.about", f"group.{field['group']}"}
+        wanted |= {f"setting.{key}.is.{option}" for option in field.get("enum", ())}
+    assert wanted - set(words) == set()
+
+
+@each_language
+def test_every_state_origin_and_outcome_is_named(words):
+    wanted = {f"state.{state}" for state in State} | {f"origin.{origin.value}" for origin in Origin}
+    wanted |= {f"sweep.outcome.{outcome}" for outcome in get_args(Outcome)}
+    assert wanted - set(words) == set()
+
+
+def test_every_text_that_a_script_names_exists():
+    scripts = "".join(path.read_text(encoding="utf-8") for path in (PANEL / "static").rglob("*.js"))
+    families = "|".join({key.partition(".")[0] for key in WORDS["en"]})
+    named = set(re.findall(rf"'((?:{families})\.[\w. -]+)'", scripts))
+    assert len(named) > 100
+    assert named - set(WORDS["en"]) == set()
