@@ -176,6 +176,11 @@ class Conversation:
             notes.scale = max(notes.scale, 1.0)  # Another tokenizer: be careful until it reports.
         notes.shape, notes.wrapper = shape, self.host.wrapper
 
+    def inherit(self, parent: Notes) -> None:
+        """Start from what another conversation has learned of its model, so that both decide alike."""
+        notes = self.notes
+        notes.shape, notes.scale, notes.windows = parent.shape, parent.scale, dict(parent.windows)
+
     def record_usage(self, prompt: int, cached: int = 0, output: int = 0, sent: int | None = None) -> None:
         """What the provider counted for a request that we estimated at `sent`; by default, the last one."""
         with self.lock:

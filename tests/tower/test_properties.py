@@ -88,7 +88,8 @@ def test_any_history_gives_a_sound_view_under_the_ceiling(seed):
     for number in range(160):
         run.add(random_step(rng, number, lines.window))
         before = run.tower.view
-        occasion = rng.choices(list(Occasion), [90, 6, 2, 2])[0]
+        refused = 5 * (size(before) > lines.trigger / 2)
+        occasion = rng.choices(list(Occasion), [90, 6, refused, 2])[0]
         planned = run.decide(occasion)
         if occasion in (Occasion.TURN_END, Occasion.ASKED):
             zone = protected_from(before, lines.protected_steps)

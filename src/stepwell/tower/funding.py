@@ -40,11 +40,13 @@ def fund(
     """
     sheets = [Sheet(block) for block in blocks]
     free = room - sum(frame_cost(block, lines) + _LABELS * bool(block.facts.quotes) for block in blocks)
-    purse = _Purse(max(free, min(room, lines.allowance * WORDS_FLOOR)))
-    beyond = purse.left - free  # Borrowed for words; terms must not spend it.
-
     owner = {quote: sheet for sheet in sheets for quote in sheet.block.facts.quotes}
     ranked = by_priority(list(owner), latest)
+    tasks = ranked[: 1 + latest]
+    floor = max(lines.allowance * WORDS_FLOOR, sum(quote.cost(BRIEF) for quote in tasks))
+    purse = _Purse(max(free, min(room, floor)))
+    beyond = purse.left - free  # Borrowed for words; terms must not spend it.
+
     agendas = latest_agendas(agenda for block in blocks for agenda in block.facts.agendas)
     # A file is listed once, where it was last changed.
     changes = {change.path: (change, sheet) for sheet in sheets for change in sheet.block.facts.changes}
@@ -52,7 +54,7 @@ def fund(
     others += sum(tokens.estimate(agenda.text) + 12 for agenda in agendas)
     held = min(others, purse.left / 4)
     for quote in ranked:
-        if purse.take(quote.cost(BRIEF), keep=held):
+        if purse.take(quote.cost(BRIEF), keep=0 if quote in tasks else held):
             owner[quote].quotes[quote] = BRIEF
     if latest and ranked:
         owner[ranked[0]].latest = ranked[0]
@@ -71,7 +73,7 @@ def fund(
 
     # The task and messages of ordinary length get most of what is left, then terms, then long pastes.
     for_terms = purse.left * 0.4
-    _lengthen(ranked[: 1 + latest], owner, purse, keep=for_terms)
+    _lengthen(tasks, owner, purse, keep=for_terms)
     _lengthen(ranked, owner, purse, keep=for_terms, most=max(_ORDINARY, lines.allowance / 12))
     _list_terms(sheets, purse, beyond, visible)
     _lengthen(ranked, owner, purse, keep=0)

@@ -1,10 +1,15 @@
 """Forks, subagents, many sessions and a change of model, in real DSH."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
-from support.dsh import MODEL
+from support.dsh import MODEL, wait_for
 from support.model import Reply, Tool
 from support.work import assert_reopens, checkpoints, rewrites, workplace
+
+
+def shown(call):
+    return re.findall(r"\[b\d{5} · T.*", call.text)
 
 
 def test_many_sessions_at_once_stay_apart_and_a_subagent_has_its_own_tower(tmp_path):
@@ -24,10 +29,15 @@ def test_many_sessions_at_once_stay_apart_and_a_subagent_has_its_own_tower(tmp_p
 
             search = Reply(tools=[Tool("search_context", {"query": "egret albatross"})])
             agent.queues[None].extend([*agent.readings(32), search])
-            task = {"description": "Read", "prompt": "Look for the egret.", "run_in_background": False}
-            agent.use(sessions["albatross"], "subagent", **task)
-        child = [call for call in box.model.main if call.session not in {s.id for s in sessions.values()}]
-        assert len(child) == 34 and rewrites(child)
+            agent.use(sessions["albatross"], "subagent", description="Read", prompt="Look for the egret.")
+
+            def finished():
+                ours = {session.id for session in sessions.values()}
+                calls = [call for call in box.model.main if call.session not in ours]
+                return len(calls) == 34 and calls
+
+            child = wait_for(finished, "the subagent's last request")
+        assert rewrites(child)
         assert "egret" in child[-1].results[-1] and "password" not in child[-1].text
         assert not box.model.refused
         assert_reopens(box, *(session.id for session in sessions.values()))
@@ -41,9 +51,9 @@ def test_a_fork_inherits_the_blocks_and_a_smaller_model_is_never_overrun(tmp_pat
             parent = dsh.session()
             calls = agent.run(parent, "Remember the heron.", agent.readings(45, 2500))
             fork = parent.fork()
-            agent.run(parent, "The parent alone knows the ibis.")
+            continued = agent.run(parent, "The parent alone knows the ibis.")
             forked = agent.run(fork, "The fork alone knows the jackdaw.")
-            assert rewrites(calls) and not rewrites([calls[-1], *forked])
+            assert rewrites(calls) and shown(forked[0]) == shown(continued[0])
             assert "Remember the heron." in agent.use(fork, "decompress", blockId="b00001")
             assert "parent alone" not in agent.use(fork, "search_context", query="ibis alone")
             assert "fork alone" not in agent.use(parent, "search_context", query="jackdaw alone")

@@ -30,7 +30,7 @@ def test_history_stays_in_the_band_and_no_step_waits(tmp_path, profile):
             while not all(call.end for call in model.summaries):
                 model.release()
             for _ in range(4):
-                calls += agent.run(session, "Go on.", agent.readings(20))
+                calls += agent.run(session, "Go on.", agent.readings(20, delay=0.03))
             events = session.events()
             assert "decision: history is" in dsh.output and "observation: distilling" in dsh.output
 

@@ -111,6 +111,8 @@ class Sessions:
         if "tools" in params:
             live.tools, live.system = tokens.estimate(params["tools"]), tokens.estimate(params["system"])
         if conversation.notes.shape is None:
+            if params.get("parent") and (parent := self._engine.archive.find(params["parent"])):
+                conversation.inherit(parent.notes())
             self._reshape(live, params)
         rewritten = mirror.take(params["events"], params["more"])
         mirror.next_seq = params["to"]

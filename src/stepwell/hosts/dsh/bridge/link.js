@@ -76,7 +76,8 @@ export class Link {
       const more = to < session.seq;
       const { system, tools } = this.#fixed();
       const about = { tokens: this.hostTokens, root: session.header.origin !== 'subagent' };
-      const delta = { session: session.id, from, to, events, more, route, about };
+      const parent = session.header.parentSession;
+      const delta = { session: session.id, parent, from, to, events, more, route, about };
       const changed = system + tools === this.#sent.fixed ? {} : { system, tools };
       opening ||= from === 0 || more;
       this.#sent.generation = 0; // If the call fails, the next one starts over.
