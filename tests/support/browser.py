@@ -9,7 +9,8 @@ import sys
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE_MS = 45_000
+PATIENCE_MS = 20_000
+MARKUP = """<img id="planted" src="x" onerror="throw 1"><script>throw 2</script> &amp; {size} $&"""
 _NAMES = ("chromium", "chromium-browser", "google-chrome")
 _OFFLINE = [
     "--disable-background-networking",
@@ -86,3 +87,23 @@ def overflowing(panel):
             .filter((element) => element.scrollWidth > element.clientWidth + 1)
             .map((element) => element.id || element.className || element.tagName)"""
     )
+
+
+def rows(panel, state):
+    """Those of the block list that are in this state."""
+    return panel.locator(f"#blocks tr[data-state='{state}']")
+
+
+def setting(panel, key):
+    return panel.locator(f"[data-setting={key}]")
+
+
+def enter(panel, key, text):
+    """Type a setting's value and leave its field."""
+    field = panel.locator(f"#setting-{key}")
+    field.fill(text)
+    field.blur()
+
+
+def assert_no_markup(panel):
+    assert panel.locator("#planted, main script, dialog script").count() == 0

@@ -7,6 +7,8 @@ import { explain, t } from './words.js';
 /** @import { Hit } from './types.js' */
 
 const PAUSE_MS = 200;
+/** A Chinese character takes nine bytes of an address, and a request line holds about 8,000. */
+const LONGEST = 600;
 
 /**
  * @param {() => string} conversationId
@@ -17,7 +19,7 @@ export function search(conversationId, reader) {
   const label = t('search.label');
   const field = h('input', {
     type: 'search',
-    maxlength: 2000,
+    maxlength: LONGEST,
     placeholder: label,
     'aria-label': label,
     input: wait,

@@ -16,7 +16,7 @@ const TONES = {
     'ceiling',
     'overflow',
   ],
-  failure: ['no-room', 'summarizer-failing'],
+  failure: ['no-room', 'basic-no-line', 'summarizer-failing'],
 };
 
 /** @param {'decision' | 'observation'} kind */
@@ -27,7 +27,8 @@ export function reason(kind) {
   function update({ [kind]: found }) {
     paint(body, found, () => {
       if (!found) return [h('p', { class: 'hint' }, t(`${kind}.none`))];
-      const key = `reason.${found.code}`;
+      const caughtUp = found.code === 'under-a-unit' && !found.numbers.material;
+      const key = caughtUp ? 'observation.caughtUp' : `reason.${found.code}`;
       if (!has(key)) return [h('p', {}, found.text)];
       const tone = Object.keys(TONES).find((name) => TONES[name]?.includes(found.code)) ?? 'calm';
       return [

@@ -39,7 +39,7 @@ export function tower(open) {
     '−',
   );
   const all = h('button', { class: 'small', click: () => look(1, total) }, t('tower.all'));
-  const legend = ['in context', 'ready', 'pending', 'merged', 'digest', 'verbatim'].map((kind) =>
+  const legend = ['in context', 'ready', 'pending', 'merged', 'digest', 'verbatim', 'archived'].map((kind) =>
     swatch(kind, t(`state.${kind}`)),
   );
   onResize(stage, draw);

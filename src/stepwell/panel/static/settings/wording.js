@@ -3,7 +3,7 @@ import { count, has, t } from '../words.js';
 
 /** @import { Field, Form, Model } from '../types.js' */
 
-/** @type {Record<string, 'target' | 'trigger' | 'ceiling'>} The line that each ratio draws. */
+/** @type {Record<string, 'target' | 'trigger'>} The line that each ratio draws. */
 const LINE_OF = { targetRatio: 'target', triggerRatio: 'trigger' };
 
 /** @param {Field} field */
@@ -50,6 +50,8 @@ export const defaultText = (field) => t('settings.default', { value: shown(field
 export function meaning({ key, unit, value }, model) {
   if (!model || typeof value !== 'number' || (unit !== 'window' && unit !== 'budget')) return '';
   const tokens = Math.round(value * model[unit]);
+  // The bar labels the ceiling by the history that fits under it, so both figures are given.
+  if (key === 'thresholdRatio') return t('settings.meansCeiling', { tokens, applied: model.ceiling });
   const line = LINE_OF[key];
   const applied = line ? model[line] : tokens;
   return t(Math.abs(applied - tokens) > 1 ? 'settings.meansBut' : 'settings.means', { tokens, applied });
