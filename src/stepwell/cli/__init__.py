@@ -1,5 +1,6 @@
 """The `stepwell` command. Each command imports what it needs when it runs, so that --help is quick."""
 
+import contextlib
 import io
 import sys
 from typing import Annotated
@@ -57,3 +58,16 @@ def main() -> None:
     except StepwellError as error:
         tell(str(error))
         sys.exit(1)
+    except OSError as error:
+        tell(": ".join(str(part) for part in (error.filename, error.strerror or error) if part))
+        _drop_unwritable_output()
+        sys.exit(1)
+
+
+def _drop_unwritable_output() -> None:
+    """Or Python tries it again at exit, and reports the same fault a second time."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        with contextlib.suppress(OSError):
+            sys.stdout.close()

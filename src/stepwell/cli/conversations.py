@@ -54,6 +54,7 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show a conversation's state, and the last and next sweep."""
+    from stepwell.cli.columns import paragraph
     from stepwell.cli.status_text import conversation_lines, sweep_lines
     from stepwell.status import describe
 
@@ -72,7 +73,7 @@ def status(
         for sweep in sweeps:
             say("", *sweep_lines(sweep))
         if not sweeps:
-            say("", "No sweep is scheduled: DSH and the proxy sweep once they have been started.")
+            say("", *paragraph("No sweep is scheduled: DSH and the proxy sweep once they have been started."))
     if config.fault:
         tell(config.fault)
 

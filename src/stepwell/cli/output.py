@@ -1,4 +1,7 @@
-"""Writing a conversation's text out: exactly for programs, and harmlessly for terminals."""
+"""Writing a conversation's text out: exactly for programs, and harmlessly for terminals.
+
+Each write is flushed, so that a full disk or a closed pipe is the command's error and not the interpreter's.
+"""
 
 import json
 import logging
@@ -20,7 +23,7 @@ def harmless(text: str) -> str:
 
 
 def say(*lines: str) -> None:
-    print(harmless("\n".join(lines)))
+    print(harmless("\n".join(lines)), flush=True)
 
 
 def tell(text: str) -> None:
@@ -34,8 +37,9 @@ def write_exactly(text: str) -> None:
         say(text)
     else:
         sys.stdout.buffer.write(text.encode(errors="backslashreplace") + b"\n")
+        sys.stdout.flush()
 
 
 def write_json(value: object) -> None:
     # ASCII, so that a Windows pipe cannot garble it.
-    print(json.dumps(value, indent=2))
+    print(json.dumps(value, indent=2), flush=True)

@@ -97,7 +97,6 @@ def _write_report(report: Path, result: dict[str, Any]) -> None:
         report.write_text(page(result), encoding="utf-8", errors="replace")
     except OSError as error:
         raise InputError(f"cannot write the report to {report}: {error.strerror}") from None
-    sys.stdout.flush()
     tell(f"wrote {report}; it quotes the conversation, so read it before you share it")
 
 

@@ -7,9 +7,9 @@ from hypothesis import HealthCheck, given, settings
 
 from stepwell.errors import InputError
 from stepwell.formats import chat
-from stepwell.formats.logs import file, read_log
+from stepwell.formats.logs import export, file, read_log
 from stepwell.formats.logs import log as reasons
-from stepwell.tower.message import Call, Message, Origin, Result
+from stepwell.tower.message import Call, Message, Origin, Result, clip
 from support import corpus, shapes
 from support.logs import ANSWER, ASK, OUTPUT, SAMPLES, entry, event, item, lines, result, text, turn, use
 
@@ -176,6 +176,29 @@ def test_dsh_keeps_originals_over_replacements(read):
     pruned = {**SAMPLES["dsh"][4], "surfaceOp": {"op": "replace", "startSeq": 3, "endSeq": 3}}
     log = read([*SAMPLES["dsh"], pruned])
     assert (log.messages, log.skipped[reasons.COMPACTIONS]) == (CONVERSATION, 1)
+
+
+def test_dsh_restores_a_message_that_was_clipped_as_it_came_in(read):
+    def incoming(name, whole, shown):
+        raw = {"role": "user", "id": name, "source": {"kind": "user"}}
+        spliced = {"type": "agent/inbox/spliced", "data": {"inserted": [{**raw, "content": text(whole)}]}}
+        return spliced, event("user/message", {**raw, "content": text(shown)})
+
+    paste = "A long paste. " * 100
+    log = read([*incoming("a", paste, clip(paste, 120, 1)), *incoming("b", "queued", "edited")])
+    assert said(log) == [paste, "edited"]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [{"origin": "\ud83d"}, {"\ud83d": 1}, {"opaque": 10**30}, {"opaque": -9}, {"images": -1}, {"text": []}],
+    ids=ascii,
+)
+def test_a_damaged_entry_of_an_export_is_counted(read, damage):
+    entries = [export.line(ref, message, None, False) for ref, message in enumerate(CONVERSATION, 1)]
+    bad = {"entry": {"origin": "human", "text": "x", **damage}}
+    log = read(json.dumps([export.header("c", "library", "m"), *entries, bad]).encode())
+    assert (log.messages, log.skipped) == (CONVERSATION, {reasons.MALFORMED: 1})
 
 
 def test_atif_steps_of_one_response_are_one_message(read):

@@ -2,9 +2,13 @@
 
 import msgspec
 
+from stepwell.errors import InputError
 from stepwell.formats.fields import Raw
-from stepwell.formats.logs.log import ABANDONED, MALFORMED, OTHER_RECORDS, Log
+from stepwell.formats.logs.log import ABANDONED, OTHER_RECORDS, Log
 from stepwell.tower.message import Message, ref_name
+
+_MOST_IMAGES = 100_000
+_MOST_OPAQUE = 10**9
 
 
 def header(name: str, host: str, model: str) -> Raw:
@@ -31,8 +35,17 @@ def read(records: list[Raw]) -> Log:
         elif record.get("rewound"):
             log.skipped[ABANDONED] += 1
         else:
-            try:
-                log.add(msgspec.convert(record["entry"], Message))
-            except msgspec.ValidationError:
-                log.skipped[MALFORMED] += 1
+            with log.skipping_malformed():
+                log.add(_message(record["entry"]))
     return log
+
+
+def _message(entry: object) -> Message:
+    try:
+        message = msgspec.convert(entry, Message)
+    except (msgspec.ValidationError, UnicodeEncodeError) as error:
+        raise InputError(f"an entry is malformed: {error}") from None
+    # Other formats count these from content that is there; here a file merely states them.
+    if not (0 <= message.images <= _MOST_IMAGES and 0 <= message.opaque <= _MOST_OPAQUE):
+        raise InputError("an entry's size is out of range")
+    return message

@@ -1,0 +1,97 @@
+from dataclasses import replace
+
+import pytest
+
+from stepwell import Stepwell
+from stepwell.archive.store import Archive
+from stepwell.config import Config
+from stepwell.formats import chat as chat_format
+from stepwell.formats.logs import Log, read_log
+from stepwell.replay.result import notes_on, result_of
+from stepwell.replay.run import replay
+from stepwell.tower.message import Message, Origin
+from stepwell.tower.view import Checkpoint
+from support import corpus
+from support.cli import chat
+
+
+def log_of(messages):
+    return Log("test", messages=list(map(chat_format.read, messages)))
+
+
+@pytest.fixture
+def run(tmp_path):
+    return lambda log, window, **more: replay(log, window, tmp_path, Config(tmp_path), **more)
+
+
+def test_the_sizes_are_those_that_the_library_sends(run, tmp_path):
+    messages = chat("First.", "Second.", "Third.")
+    with Stepwell(home=tmp_path / "library", window=8000) as well:
+        responses = (at for at, message in enumerate(messages) if message["role"] == "assistant")
+        requests = [well.conversation("c").fit(messages[:at]) for at in responses]
+    sent = [sum(chat_format.read(raw).estimate() for raw in request) for request in requests]
+    rewrites = [n for n in range(1, len(requests)) if requests[n][: len(requests[n - 1])] != requests[n - 1]]
+
+    found = result_of(run(log_of(messages), 8000), "log")
+    assert found["series"]["tokens"] == pytest.approx(sent, rel=0.02)
+    assert [commit["request"] - 1 for commit in found["commitLog"]] == rewrites != []
+
+
+def test_a_response_in_several_messages_is_one_request(run):
+    messages = [Message(Origin.HUMAN, "Hi."), Message(Origin.MODEL, "One")]
+    messages += [Message(Origin.MODEL, "response.", joins=True), Message(Origin.MODEL, "Another.")]
+    assert len(run(Log("test", messages=messages), 8000).traffic.requests) == 2
+
+
+def test_a_short_log_is_said_to_save_nothing(run):
+    cost = result_of(run(log_of(chat("Hi.", steps=2)), 32_000), "log")["cost"]
+    assert cost["ways"]["digests"]["cost"] == cost["ways"]["none"]["cost"]
+    assert "saves no money" in cost["verdict"][0]
+
+
+@pytest.mark.parametrize("turns", [2, 30])
+def test_the_verdict_follows_the_figures(run, turns):
+    cost = result_of(run(log_of(chat(*["Go on."] * turns)), 8000), "log")["cost"]
+    dearer = [share >= 1 for share in cost["ways"]["model"]["relative"]]
+    assert ["does not save money" in sentence for sentence in cost["verdict"][:2]] == dearer
+    assert dearer[1] if turns == 2 else not dearer[0]
+
+
+def test_fates_are_read_off_the_text_that_the_model_sees(run):
+    done = run(
+        log_of(chat("Use port 8150.", "Keep the old names as they are.", "ok", "Last.", steps=0)), 8000
+    )
+    text = 'It looks ok.\nm00001 "Use port 8150."\nm00003 "Keep the old […] are."\n(more in m00005)'
+    done = replace(done, view=(Checkpoint(1, 1, 6, text, 40), done.view[-1]))
+    fates = [said["fate"] for said in result_of(done, "log")["userMessages"]]
+    assert fates == ["quoted", "shortened", "dropped", "verbatim"]
+
+
+def test_a_paste_larger_than_the_window_is_shortened(run):
+    found = result_of(run(log_of(chat("paste " * 20_000, steps=0)), 8000), "log")
+    assert found["peakTokens"] <= 8000
+    assert [said["fate"] for said in found["userMessages"]] == ["shortened"]
+
+
+def test_a_request_that_cannot_fit_is_owned_up_to(run):
+    found = result_of(run(log_of(chat("Hi.", steps=0)), 8000), "log")
+    assert not any("larger window" in note for note in notes_on(found))
+    assert any("larger window" in note for note in notes_on(found | {"peakTokens": 8001}))
+
+
+def test_an_interrupted_replay_is_not_kept(run, tmp_path):
+    def interrupt(done, total):
+        if done == 5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run(log_of(chat("Hi.")), 8000, progress=interrupt)
+    archive = Archive(tmp_path)
+    assert archive.listing() == []
+    archive.close()
+
+
+@corpus.each_agent_log
+def test_a_real_log_replays_inside_the_window(run, path):
+    found = result_of(run(read_log(path), 32_000), path.name)
+    assert 0 < found["peakTokens"] <= 32_000
