@@ -7,6 +7,8 @@ import msgspec
 import zstandard
 
 _T = TypeVar("_T")
+_BEST_RATIO = 2**15
+"""The format allows no better. The size that a frame claims is allocated before it is checked."""
 
 
 def to_json(value: object, sort: bool = False) -> bytes:
@@ -18,7 +20,8 @@ def to_json(value: object, sort: bool = False) -> bytes:
 
 
 def pack(content: bytes) -> bytes:
-    return zstandard.compress(content)
+    # SQLite notices damage to its own structure, but not to a value.
+    return zstandard.ZstdCompressor(write_checksum=True).compress(content)
 
 
 def encode(value: object) -> bytes:
@@ -30,4 +33,6 @@ def decode(stored: bytes, kind: type[_T]) -> _T:
 
 
 def unpack(stored: bytes) -> Any:
+    if not isinstance(stored, bytes) or zstandard.frame_content_size(stored) > len(stored) * _BEST_RATIO:
+        raise zstandard.ZstdError("a stored value is missing or has a wrong header")
     return json.loads(zstandard.decompress(stored))

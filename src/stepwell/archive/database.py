@@ -46,6 +46,7 @@ class Database:
     def _prepare(self) -> None:
         with self.reading() as db:
             db.execute("PRAGMA foreign_keys = ON")
+            db.execute("PRAGMA cell_size_check = ON")
             db.execute("PRAGMA synchronous = NORMAL")
             db.execute("PRAGMA journal_size_limit = 4000000")
             if self._version(db) == len(MIGRATIONS):

@@ -127,7 +127,8 @@ class Originals:
         while first <= last:
             with self._database.reading() as db:
                 rows = db.execute(
-                    """SELECT ref, position, keep, body FROM entries JOIN messages ON messages.id = message
+                    """SELECT ref, position, keep, body
+                       FROM entries LEFT JOIN messages ON messages.id = message
                        WHERE conversation = ? AND ref BETWEEN ? AND ? AND (? OR position IS NOT NULL)
                        ORDER BY ref LIMIT ?""",
                     (self._id, first, last, rewound, _BATCH),
