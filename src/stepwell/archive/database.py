@@ -1,10 +1,12 @@
 """The connection: opening, migrating, transactions, and SQLite's errors in words a user can act on."""
 
 import contextlib
+import os
 import sqlite3
 import threading
 from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import quote
 
 import msgspec
 import zstandard
@@ -19,12 +21,17 @@ _DAMAGED = "is damaged; move it aside to start a new one (DSH sessions are rebui
 _ADVICE = {
     sqlite3.SQLITE_FULL: "cannot be written; free some disk space",
     sqlite3.SQLITE_IOERR: "cannot be read or written; check the disk and its free space",
-    sqlite3.SQLITE_READONLY: "is read-only; make it writable or set STEPWELL_HOME to another folder",
+    sqlite3.SQLITE_READONLY: "is read-only; make its folder and all in it writable or set STEPWELL_HOME",
     sqlite3.SQLITE_CANTOPEN: "cannot be opened; make its folder writable or set STEPWELL_HOME to another",
     sqlite3.SQLITE_BUSY: "is held by another process; try again",
     sqlite3.SQLITE_CORRUPT: _DAMAGED,
     sqlite3.SQLITE_NOTADB: _DAMAGED,
 }
+
+
+def _uri(path: Path) -> str:
+    """With no authority: SQLite refuses one, and `as_uri` gives one to a Windows share."""
+    return f"file:{quote(os.fsencode(path), safe='')}"
 
 
 class Database:
@@ -34,6 +41,10 @@ class Database:
         self.path = path
         self._lock = threading.RLock()
         with self._explained():
+            if path.exists() and Path(f"{path}-wal").exists():
+                # Closing an ordinary connection would fold a newer version's log into its file.
+                with contextlib.closing(sqlite3.connect(f"{_uri(path)}?mode=ro", uri=True)) as db:
+                    self._version(db)
             self._connection = sqlite3.connect(
                 private_file(path), timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
             )
@@ -85,6 +96,7 @@ class Database:
                 db.execute("PRAGMA synchronous = FULL")
             try:
                 db.execute("BEGIN IMMEDIATE")
+                self._version(db)  # A newer Stepwell may have migrated it since it was opened.
                 yield db
                 db.execute("COMMIT")
             finally:
