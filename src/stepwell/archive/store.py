@@ -163,11 +163,20 @@ class Archive:
             self.delete(record)
         finally:
             lock.release()
+        try:
+            self._scrub()
+        except ArchiveError as error:
+            raise ArchiveError(
+                f"{record.name} is deleted, but its text may stay in the file until the next forget: {error}"
+            ) from error
+
+    def _scrub(self) -> None:
         with self._database.writing() as db:
             db.execute("INSERT INTO search (search) VALUES ('optimize')")
         with self._database.reading() as db:
             db.execute("VACUUM")
-            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise ArchiveError(f"another process is using the archive {self._database.path}")
 
 
 def _delete_message(db: sqlite3.Connection, message: int) -> None:
