@@ -11,6 +11,7 @@ from stepwell.distill.acceptance import accept
 from stepwell.distill.making import make_block, make_digest, too_small
 from stepwell.distill.observer import Observer, Summarizer
 from stepwell.distill.prompts import build_prompt
+from stepwell.errors import ArchiveError
 from stepwell.settings import Settings
 from stepwell.stored_tower import StoredTower
 from stepwell.tower import tokens
@@ -176,5 +177,7 @@ class _Errand:
                 supply.finish(self, error, healthy)
                 if not supply.closed:
                     supply.follow_up()
+            except ArchiveError as failure:
+                log.warning("distilling %s is held up: %s", supply.stored.record.name, failure)
             finally:
                 supply.changed.notify_all()
