@@ -67,6 +67,11 @@ class Engine:
         conversation = self.acquire(name)
         try:
             yield conversation
+        except (KeyboardInterrupt, SystemExit):
+            # A signal is acted on as SQLite returns: between a write and its copy in memory.
+            with conversation.lock:
+                conversation.stored.load()
+            raise
         finally:
             self.release(conversation)
 

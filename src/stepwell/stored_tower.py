@@ -24,9 +24,9 @@ class StoredTower:
         self.last_ref = 0
         self.digests: dict[int, Block] = {}
         """Those that await repair, wherever they are in the tower. Without their texts."""
-        self._load()
+        self.load()
 
-    def _load(self) -> None:
+    def load(self) -> None:
         record = self.record
         listed = record.blocks.listing(State.READY, State.IN_CONTEXT, State.MERGED)
         loaded = (record.blocks.get(block.id) for block in listed if block.state is not State.MERGED)
@@ -71,7 +71,7 @@ class StoredTower:
         with self.record.transaction():
             self.record.originals.rewind(last + 1)
             cut_blocks(self.record, last)
-        self._load()
+        self.load()
 
     def save(self, blocks: Sequence[Block]) -> None:
         """New blocks, or new summaries for old ones."""
