@@ -9,9 +9,6 @@ from collections.abc import Sequence
 
 from stepwell.tower.message import CLIP_MARK
 
-PIN = "[Pinned by the user; it stays in force] "
-"""Begins the message that holds a pin. What follows is the user's, whatever it looks like."""
-
 _TAGS = (
     # Claude Code
     "system-reminder",
@@ -95,8 +92,6 @@ def typed(texts: Sequence[str]) -> str:
 
 
 def _typed(text: str) -> str:
-    if text.startswith(PIN):
-        return text.removeprefix(PIN)
     pieces, start = [], 0
     while element := _element(text, start):
         words, start = element

@@ -141,7 +141,9 @@ class Compactor:
         """`limit` is given after an overflow."""
         notes, settings = conversation.notes, self._engine.config.current()
         conversation.use(self._summaries.summarizer(conversation.record.name, shape, settings))
-        mark = link(request.items[-1].chain, [shape.model, shape.window, shape.reserve, shape.overhead]).hex()
+        # With the limit that was learned, which after a restart only the conversation remembers.
+        window = min(shape.window, limit or notes.windows.get(shape.model, shape.window))
+        mark = link(request.items[-1].chain, [shape.model, window, shape.reserve, shape.overhead]).hex()
         if notes.host.get(_PLANNED) == mark and not limit:
             conversation.restock()
             return

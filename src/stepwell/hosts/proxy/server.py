@@ -5,7 +5,7 @@ import contextlib
 import logging
 import signal
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,6 +39,7 @@ class Running:
     panel: str
     engine: Engine
     sweeper: Sweeper
+    busy: Callable[[str], bool]
 
 
 @contextlib.asynccontextmanager
@@ -78,7 +79,7 @@ async def running(
         stack.callback(sweeper.stop)
         reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         address = str(URL.build(scheme="http", host=reachable, port=runner.addresses[0][1]))
-        yield Running(address, address + page, engine, sweeper)
+        yield Running(address, address + page, engine, sweeper, compactor.busy)
 
 
 def start_logging(home: Path) -> None:

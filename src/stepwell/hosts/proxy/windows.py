@@ -10,7 +10,7 @@ log = logging.getLogger(__name__)
 
 
 class Windows:
-    """The user's word wins, then a limit that the upstream named, then the bundled catalogue."""
+    """A model's own setting wins, then the lower of the flag and a learned limit, then the catalogue."""
 
     def __init__(self, upstream: str, provider: str, given: int | None) -> None:
         self._upstream, self._provider, self._given = upstream, provider, given
