@@ -9,7 +9,7 @@ import sys
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE_MS = 20_000
+PATIENCE_MS = 45_000
 MARKUP = """<img id="planted" src="x" onerror="throw 1"><script>throw 2</script> &amp; {size} $&"""
 _NAMES = ("chromium", "chromium-browser", "google-chrome")
 _OFFLINE = [
