@@ -50,6 +50,9 @@ def test_each_action_reaches_the_model(tmp_path, page):
         agent.summarize = lambda call: Reply(f"First try. {MARKUP}")
         distill(panel)
         assert not checkpoints(session.events()), "distilling leaves the view alone"
+        for spender, calls in (("Conversation", model.main), ("Observer", model.summaries)):
+            cells = panel.locator("#spend tr", has_text=spender).get_by_role("cell")
+            expect(cells.first).to_have_text(str(len(calls)))
         press(panel, "Commit now", "Committed.")
         shown = rows(panel, "in context")
         committed = checkpoints(session.events())

@@ -57,7 +57,9 @@ function plot(samples, lines, width) {
     .join('L');
   const labels = spread(levels.map(y), 15, PLOT.top, PLOT.bottom);
   const commits = samples.filter((sample) => sample.freed !== null);
-  const radius = Math.max(1, Math.min(3.5, right / commits.length / 3));
+  // With hundreds of commits, a full stroke would run together into a solid band.
+  const pitch = right / commits.length;
+  const [radius, stroke] = [Math.max(1, Math.min(3.5, pitch / 3)), Math.min(1.5, pitch / 10)];
 
   const cursor = svg('path', { class: 'cursor' });
   const readout = h('p', { class: 'hint readout', 'aria-live': 'polite' }, describe(last));
@@ -81,7 +83,7 @@ function plot(samples, lines, width) {
 
   const picture = svg(
     'svg',
-    { class: 'plot', width, height: HEIGHT },
+    { class: 'plot', width, height: HEIGHT, 'stroke-width': stroke },
     svg('path', { class: 'area', d: `M${x(first)} ${PLOT.bottom}L${curve}V${PLOT.bottom}Z` }),
     svg('path', { class: 'axis', d: `M0 ${PLOT.bottom}H${right}` }),
     ...drawn.map((name, place) =>

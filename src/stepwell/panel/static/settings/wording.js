@@ -54,7 +54,8 @@ export function meaning({ key, unit, value }, model) {
   if (key === 'thresholdRatio') return t('settings.meansCeiling', { tokens, applied: model.ceiling });
   const line = LINE_OF[key];
   const applied = line ? model[line] : tokens;
-  return t(Math.abs(applied - tokens) > 1 ? 'settings.meansBut' : 'settings.means', { tokens, applied });
+  if (Math.abs(applied - tokens) > 1) return t('settings.meansBut', { tokens, applied });
+  return t('settings.means', { tokens: applied }); // Rounded as the overview has it.
 }
 
 /**
