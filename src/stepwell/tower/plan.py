@@ -12,7 +12,7 @@ from stepwell.tower.reasons import Reason
 from stepwell.tower.stock import Demand, least_gain, stock
 from stepwell.tower.view import Checkpoint, View, checkpoints_of, entries_of, protected_from, size
 
-_GAIN_PER_KEPT = 0.75
+_GAIN_PER_KEPT = 2 / 3
 
 
 class Occasion(Enum):

@@ -1,0 +1,134 @@
+"""Conversations that do not end: where commits land, how high the tower grows, and what a `fit` costs."""
+
+import json
+import random
+import sys
+import tempfile
+import time
+import tracemalloc
+from pathlib import Path
+from statistics import median
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+
+from stepwell import Stepwell
+from stepwell.settings import Settings
+from stepwell.tower.lines import Shape, draw_lines
+from stepwell.tower.message import Call, Message, Origin, Result
+from stepwell.tower.view import checkpoints_of, size
+from support.history import answer, cost, step, text_of, user
+from support.policy import Simulation
+from support.work import prose
+
+WINDOW = 32_000
+STEP = 180
+"""Ten protected steps of this size fill what the checkpoints leave of the target."""
+OPENING = "Use port 8150; 8143 is taken."
+
+
+def summarize(prompt):
+    """As long as the prompt asks for."""
+    words = int(prompt.rpartition("in at most ")[2].split()[0])
+    return prose(len(prompt), words * 5)[: words * 5]
+
+
+def result(rng, number, tokens):
+    """For a step of about that many tokens, with a path and an identifier that are new."""
+    filler = prose(number, rng.uniform(0.4, 1.6) * (tokens - 60) / 0.3)
+    return f"src/part{number}/reader.py defines read_part_{number}.\n{filler}"
+
+
+def messages_of(rng, number, tokens=STEP):
+    asked = [answer("That is done."), user(f"Now look at part {number}.")] if number % 25 == 0 else []
+    return [*asked, *step(number, result(rng, number, tokens))]
+
+
+def library(tokens, steps=10_000):
+    rng, landings = random.Random(1), []
+    with (
+        tempfile.TemporaryDirectory() as home,
+        Stepwell(home=home, window=WINDOW, summarize=summarize) as well,
+    ):
+        chat = well.conversation("endless")
+        request = [user(OPENING), *step(0, "The whimbrel was here first.")]
+        for number in range(1, steps):
+            sent = [*request, *messages_of(rng, number, tokens)]
+            request = chat.fit(sent)
+            well.wait()
+            if request != sent:
+                landings.append(cost(request) / WINDOW)
+        return {
+            "steps": steps,
+            "tokensPerStep": tokens,
+            "commits": len(landings),
+            "landing": {"median": round(median(landings), 3), "highest": round(max(landings), 3)},
+            "topTier": int(request[0]["content"].split(" · T")[1].split()[0]),
+            "openingInView": OPENING in text_of(request),
+            "firstResultFound": [hit.index for hit in chat.search("whimbrel")][:1] == [2],
+        }
+
+
+def policy(windows=1_000, window=WINDOW):
+    rng, landings, total, number = random.Random(2), [], 0, 0
+    run = Simulation(draw_lines(Settings(), Shape(window)))
+    run.add([Message(Origin.HUMAN, OPENING)])
+    while total < windows * window:
+        number += 1
+        asked = [Message(Origin.HUMAN, f"Now look at part {number}.")] * (number % 25 == 0)
+        call = Message(Origin.MODEL, calls=(Call("c", "read", f'{{"path": "notes/n{number}.txt"}}'),))
+        messages = [*asked, call, Message(Origin.TOOL, results=(Result("c", result(rng, number, STEP)),))]
+        total += sum(message.estimate() for message in messages)
+        run.add(messages)
+        if (planned := run.decide()).commits:
+            landings.append(size(planned.view) / window)
+        run.deliver()
+    return {
+        "windows": windows,
+        "commits": len(landings),
+        "landing": {"median": round(median(landings), 3), "highest": round(max(landings), 3)},
+        "topTier": max(block.tier for block in run.ledger.values()),
+        "openingInView": OPENING in checkpoints_of(run.tower.view)[0].text,
+    }
+
+
+def fitting(count, rounds=60):
+    """The caller passes the whole history each time, which is the dearer of the two ways."""
+    rng, history = random.Random(3), [user(OPENING)]
+    while len(history) < count:
+        history += messages_of(rng, len(history))
+    with tempfile.TemporaryDirectory() as home, Stepwell(home=home, window=WINDOW) as well:
+        chat = well.conversation("long")
+        first = seconds(chat.fit, history)
+        fits, dumps = [], []
+        for _ in range(rounds):
+            history += messages_of(rng, len(history))
+            fits.append(seconds(chat.fit, history))
+            dumps.append(seconds(json.dumps, history))
+    with tempfile.TemporaryDirectory() as home, Stepwell(home=home, window=WINDOW) as well:
+        tracemalloc.start()
+        well.conversation("long").fit(history)
+        held, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+    return {"first": first, "next": median(fits), "dumps": median(dumps), "held": held, "peak": peak}
+
+
+def seconds(work, argument):
+    start = time.perf_counter()
+    work(argument)
+    return time.perf_counter() - start
+
+
+def measure():
+    usual, tenfold = fitting(2_000), fitting(20_000)
+    return {
+        "library": [library(STEP), library(300)],
+        "policy": policy(),
+        "fitOverJsonDumpsAt20000": round(tenfold["next"] / tenfold["dumps"], 3),
+        "from2000To20000": {
+            name: round(tenfold[name] / usual[name], 1) for name in ("first", "next", "held", "peak")
+        },
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(), indent=2))
