@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import contextvars
 import logging
 import threading
 import time
@@ -64,10 +65,11 @@ class Observer:
             breaker.running += 1
             self._unfinished += 1
             self._queue.append(errand)
+            # The caller's context would keep its request alive, and lend it to others' summaries.
             if self._loop is None:
-                self._loop = asyncio.new_event_loop()
+                self._loop = contextvars.Context().run(asyncio.new_event_loop)
                 threading.Thread(target=self._serve, args=[self._loop], name="stepwell", daemon=True).start()
-            self._loop.call_soon_threadsafe(self._start_some)
+            self._loop.call_soon_threadsafe(self._start_some, context=contextvars.Context())
             return True
 
     def admits(self, route: str) -> bool:
