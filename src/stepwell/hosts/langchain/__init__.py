@@ -1,0 +1,10 @@
+"""Stepwell for LangChain's `create_agent`. `StepwellMiddleware` is public, and stays working for good."""
+
+try:
+    from stepwell.hosts.langchain.middleware import StepwellMiddleware
+except ModuleNotFoundError as error:
+    if not (error.name or "").startswith(("langchain", "langgraph")):
+        raise
+    raise ImportError('StepwellMiddleware needs LangChain: pip install "stepwell[langchain]"') from None
+
+__all__ = ["StepwellMiddleware"]
