@@ -20,6 +20,9 @@ _PAGE_TOKENS = 1000
 _SEARCH_TOKENS = 3000
 _LEAST_TOKENS = 200
 """A page is this long even with no room left, so that reading always advances."""
+_LEAST_SEARCH_TOKENS = 400
+"""Enough for ten hits at the narrowest, in any script."""
+_SNIPPET_WIDTHS = (240, 100, 40)
 _FOOTER_TOKENS = 30
 
 TOOLS: list[dict[str, Any]] = [
@@ -92,16 +95,17 @@ class Recall:
             return self.search_text(arguments.get("query"), arguments.get("limit") or 10)
         if tool != "decompress":
             raise InputError(f"the tools are search_context and decompress, not {tool!r:.80}")
-        target = arguments.get("blockId") or arguments.get("range")
+        target = arguments.get("blockId") or arguments.get("range") or ""
         page = self.decompress(
             target, arguments.get("inline") in (True, "true"), arguments.get("offset") or 0
         )
         return page.encode(errors="replace").decode()  # Providers refuse a lone surrogate.
 
-    def search(self, query: object, limit: object = 10) -> list[Hit]:
+    def search(self, query: object, limit: object = 10, width: int = _SNIPPET_WIDTHS[0]) -> list[Hit]:
         if not isinstance(query, str) or len(query) > _QUERY_CHARS:
             raise InputError(f"a query is text of up to {_QUERY_CHARS:,} characters")
-        matches = self.record.originals.search(query, min(_whole("limit", limit, 1), MOST_HITS), self.last)
+        most = min(_whole("limit", limit, 1), MOST_HITS)
+        matches = self.record.originals.search(query, most, self.last, width)
         preamble = self.record.notes().preamble
         hits = []
         for match in matches:
@@ -111,11 +115,17 @@ class Recall:
         return hits
 
     def search_text(self, query: object, limit: object = 10) -> str:
-        found = [str(hit) for hit in self.search(query, limit)]
-        room = self._budget(_SEARCH_TOKENS)
-        while len(found) > 1 and sum(map(tokens.estimate, found)) > room:
+        """Short of room, snippets narrow before any hit goes: a ref is all that `decompress` needs."""
+        room = max(_LEAST_SEARCH_TOKENS, self._budget(_SEARCH_TOKENS))
+        for width in _SNIPPET_WIDTHS:
+            found = [str(hit) for hit in self.search(query, limit, width)]
+            if tokens.estimate(text := "\n".join(found)) <= room:
+                return text or "No message matches. Try fewer or other words."
+        total = len(found)
+        while tokens.estimate("\n".join(found)) > room - _FOOTER_TOKENS:
             found.pop()
-        return "\n".join(found) or "No message matches. Try fewer or other words."
+        note = f"[{total - len(found)} of {total} hits left out for lack of room: try a more exact query]"
+        return "\n".join([*found, note])
 
     def decompress(self, target: object, inline: bool = False, offset: object = 0) -> str:
         start = _whole("offset", offset, 0)
@@ -153,7 +163,8 @@ class Recall:
         yield from self._originals(at, block.last, rewound)
 
     def _originals(self, first: int, last: int, rewound: bool = False) -> Iterator[str]:
-        for stored in self.record.originals.read(first, last, rewound):
+        # Behind the proxy, a rewound message may be another client's, whose history began alike.
+        for stored in self.record.originals.read(first, last, rewound and self.last == LAST_REF):
             yield write_entry(stored.ref, stored.message) + ("\n(rewound)" if stored.position is None else "")
 
     def _budget(self, wanted: int | None) -> float:

@@ -138,12 +138,12 @@ class Originals:
                 yield Stored(ref, position, body.message, body.raw, keep)
             first = rows[-1][0] + 1 if len(rows) == _BATCH else last + 1
 
-    def search(self, query: str, limit: int, last: int) -> list[search.Match]:
-        """The best matches among the entries of the history up to the ref `last`."""
+    def search(self, query: str, limit: int, last: int, width: int) -> list[search.Match]:
+        """The best matches among the entries of the history up to the ref `last`, with snippets so wide."""
         with self._database.reading() as db:
 
             def text_of(message: int) -> str:
                 (body,) = db.execute("SELECT body FROM messages WHERE id = ?", (message,)).fetchone()
                 return codec.decode(body, Body).searchable()
 
-            return search.find(db, self._id, query, limit, last, text_of)
+            return search.find(db, self._id, query, limit, last, width, text_of)

@@ -31,6 +31,7 @@ def find(
     query: str,
     limit: int,
     last: int,
+    width: int,
     text_of: Callable[[int], str],
 ) -> list[Match]:
     parsed = parse(query)
@@ -39,7 +40,7 @@ def find(
     # One snapshot, since another process may be rewinding the conversation.
     db.execute("SAVEPOINT search")
     try:
-        return _Search(Postings(db, conversation, last), parsed, text_of).best(limit)
+        return _Search(Postings(db, conversation, last), parsed, text_of).best(limit, width)
     finally:
         if db.in_transaction:
             db.execute("RELEASE search")
@@ -52,14 +53,14 @@ class _Search:
         self._texts: dict[int, tuple[str, str]] = {}
         self._clues: dict[str, Clue] = {}
 
-    def best(self, limit: int) -> list[Match]:
+    def best(self, limit: int, width: int) -> list[Match]:
         places: Iterator[int]
         if self._query.whole.tokens:
             # What a recall tool said has no text here, and may be next to a match.
             places = (at for at in self._ranked(limit) if self._text(at)[0])
         else:  # Symbols are not indexed.
             places = self._to_the_letter(reversed(range(len(self._history))))
-        return [self._match(at) for at in islice(places, limit)]
+        return [self._match(at, width) for at in islice(places, limit)]
 
     def _ranked(self, limit: int) -> list[int]:
         query, history = self._query, self._history
@@ -113,6 +114,6 @@ class _Search:
             self._texts[message] = text, fold(text)
         return self._texts[message]
 
-    def _match(self, at: int) -> Match:
+    def _match(self, at: int, width: int) -> Match:
         held = [(c.term, c.weight) for c in self._clues.values() if self._history[at] in c.messages]
-        return Match(self._postings.ref(at), at, snippet(*self._text(at), self._query.whole, held))
+        return Match(self._postings.ref(at), at, snippet(*self._text(at), self._query.whole, held, width))

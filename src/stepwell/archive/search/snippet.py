@@ -8,7 +8,6 @@ from itertools import islice
 from stepwell.archive.search.query import Term
 from stepwell.archive.search.text import fold
 
-_WIDTH = 240
 _REACH = 160
 """The matches that count together lie within this many characters."""
 _MARKS = 5000
@@ -28,16 +27,16 @@ def literally(text: str, folded: str) -> Iterator[int]:
             yield found.start()
 
 
-def snippet(text: str, folded: str, whole: Term, weights: Sequence[tuple[Term, float]]) -> str:
-    """`weights` has the terms that the message holds."""
+def snippet(text: str, folded: str, whole: Term, weights: Sequence[tuple[Term, float]], width: int) -> str:
+    """Up to `width` characters. `weights` has the terms that the message holds."""
     start = 0
-    if len(text) > _WIDTH:
+    if len(text) > width:
         exact = next(literally(whole.text, folded), None)
         first, last = _densest(folded, weights) if exact is None else (exact, exact + len(whole.text))
-        lead = max(0, _WIDTH - (last - first)) // 3
-        start = max(0, min(_unfolded(text, folded, first) - lead, len(text) - _WIDTH))
-    shown = " ".join(text[start : start + _WIDTH].split()).encode(errors="replace").decode()
-    return "…" * (start > 0) + shown + "…" * (start + _WIDTH < len(text))
+        lead = max(0, width - (last - first)) // 3
+        start = max(0, min(_unfolded(text, folded, first) - lead, len(text) - width))
+    shown = " ".join(text[start : start + width].split()).encode(errors="replace").decode()
+    return "…" * (start > 0) + shown + "…" * (start + width < len(text))
 
 
 def _densest(folded: str, weights: Sequence[tuple[Term, float]]) -> tuple[int, int]:
