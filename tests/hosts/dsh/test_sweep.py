@@ -8,12 +8,13 @@ from datetime import UTC, datetime
 import pytest
 
 from support.dsh import wait_for
-from support.model import Reply
+from support.model import Reply, Tool
 from support.tuning import authors, status, stepwell, tune
 from support.work import workplace
 
 WINDOW = 200_000  # In `web`, DSH's own summary asks for 65,536 tokens of output.
 SETTINGS = {"auto": False, "targetTokens": 4000, "retainRecentGroups": 1, "gapMs": 0, "settleSeconds": 0}
+FROM_DSH = "compaction engine"
 RULE = "Use port 8150; 8143 is taken."
 
 
@@ -120,3 +121,60 @@ def test_stored_sessions_are_caught_up_once_a_day_and_compacted_on_command(tmp_p
             assert session.command("/compact-all")["text"].startswith("Compacted 2 of 5 sessions: ")
         assert not model.refused
         box.assert_reopens(stored, *unused, with_plugin=False)
+
+
+def cut_in_a_step(events):
+    """As a crash leaves it: the last tool call has no result."""
+    return events[: max(at for at, event in enumerate(events) if event["type"] == "tool/call") + 1]
+
+
+def test_no_session_that_gives_trouble_ends_the_run_or_is_harmed_by_it(tmp_path):
+    with workplace(tmp_path, "sdk", WINDOW, {**SETTINGS, "summaryPromptMode": "host"}) as agent:
+        box, model = agent.box, agent.box.model
+        with box.start("sdk") as dsh:
+            ids = slow, refused, torn, damaged, taken = [long_session(agent, dsh) for _ in range(5)]
+            parent, errand = dsh.session(), Tool("subagent", {"description": "Look", "prompt": "Look."})
+            agent.run(parent, "Delegate it.", [Reply(tools=[errand])])
+            (child,) = wait_for(lambda: {call.session for call in model.main} - {*ids, parent.id})
+        box.rewrite_log(torn, cut_in_a_step)
+        box.rewrite_log(damaged, lambda events: [*events[:5], *events[6:]])
+
+        def summarize(call):
+            if call.session == refused:
+                return Reply("Out of credit.", status=402)
+            return Reply("Some notes were read.", hang=call.session in (taken, slow))
+
+        # Another process opens the session that is being distilled. Then DSH stops in the middle of the run.
+        agent.summarize = summarize
+        with box.start("sdk") as other:
+            tune(box, auto=True)
+            box.patches = [{"id": "stepwell", "config": overdue()}]
+            with box.start("sdk"):
+                assert wait_for(lambda: model.summaries)[0].session == taken
+                session = other.resume(taken)
+                agent.run(session, "I am back.")
+                wait_for(lambda: any(call.session == torn for call in model.summaries))
+                model.release()  # After a failure, no call starts while an earlier one is unanswered.
+                wait_for(lambda: any(call.session == refused for call in model.summaries))
+                tune(box, mode="basic")
+                wait_for(lambda: any(call.session == slow for call in model.summaries))
+            box.patches = []
+
+            state = wait_for(lambda: state_of(box, "sdk"), "the sidecar, which ends a moment after DSH")
+            reasons = {result["session"]: result["reason"] for result in state["lastResults"]}
+            assert outcomes(box, "sdk") == {
+                **{parent.id: "nothing", child: "unavailable", damaged: "unavailable", taken: "busy"},
+                **{torn: "compacted", refused: "failed", slow: "cancelled"},
+            }
+            assert "Out of credit." in reasons[refused] and "another process" in reasons[taken]
+            assert state["lastRunDay"] is None, "so the next start catches it up"
+            assert FROM_DSH in next(call.text for call in model.summaries if call.session == torn)
+
+            # Limits. The refusal now comes through DSH's own compaction.
+            tune(box, timeoutMinutes=0.03)
+            agent.summarize = lambda call: summarize(call) if call.session != taken else Reply("Notes.")
+            text = session.command("/compact-all")["text"]
+            found = outcomes(box, "sdk")
+            assert [found[id] for id in (taken, refused, slow)] == ["compacted", "failed", "timed-out"]
+            assert "Out of credit." in text
+        box.assert_reopens(slow, refused, torn, taken, with_plugin=False)
