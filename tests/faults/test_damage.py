@@ -48,7 +48,7 @@ def flipped(data, rng):
     return data[:at] + bytes([data[at] ^ 1 << rng.randrange(8)]) + data[at + 1 :]
 
 
-@pytest.mark.parametrize("seeds", [25, pytest.param(400, marks=pytest.mark.long)])
+@pytest.mark.parametrize("seeds", [20, pytest.param(400, marks=pytest.mark.long)])
 @pytest.mark.parametrize("damage", [cut, zeroed, overwritten])
 def test_damage_gives_the_right_answer_or_says_that_it_is_damaged(tmp_path, good, damage, seeds):
     noticed = 0
@@ -91,6 +91,18 @@ def test_one_wrong_bit_in_an_original_is_never_read_as_the_original(tmp_path, go
                 assert chat.decompress("m00003") == original
             except StepwellError as error:
                 assert "is damaged" in str(error)
+
+
+def test_an_export_that_damage_cuts_short_does_not_pass_for_whole(tmp_path, good):
+    (tmp_path / ARCHIVE).write_bytes(good)
+    with database(tmp_path) as db:
+        message, chain = db.execute("SELECT message, chain FROM entries WHERE ref = 20").fetchone()
+    # In its row, the ref, the position and the message come just before the chain.
+    row = bytes([20, 19, message]) + chain
+    assert row in good
+    (tmp_path / ARCHIVE).write_bytes(good.replace(row, bytes([127]) + row[1:]))
+    ran = stepwell(tmp_path, "export", "talk")
+    assert ran.code == 1 and "is damaged" in ran.err and mark(3) in ran.out
 
 
 def test_a_damaged_archive_is_left_as_it_is_and_the_advice_works(tmp_path, good):

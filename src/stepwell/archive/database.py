@@ -105,6 +105,13 @@ class Database:
                 if durable:
                     db.execute("PRAGMA synchronous = NORMAL")
 
+    def verify(self, table: str) -> None:
+        """Damage to a key can end a scan early with no error. This reads the whole table and its indexes."""
+        with self.reading() as db:
+            (found,) = db.execute(f"PRAGMA integrity_check({table})").fetchone()
+        if found != "ok":
+            raise ArchiveError(f"the archive {self.path} {_DAMAGED} ({found:.100})")
+
     def close(self) -> None:
         with self._lock:
             self._connection.close()

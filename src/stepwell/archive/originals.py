@@ -138,6 +138,10 @@ class Originals:
                 yield Stored(ref, position, body.message, body.raw, keep)
             first = rows[-1][0] + 1 if len(rows) == _BATCH else last + 1
 
+    def verify(self) -> None:
+        """Raises if `read` may have left out an entry."""
+        self._database.verify("entries")
+
     def search(self, query: str, limit: int, last: int, width: int) -> list[search.Match]:
         """The best matches among the entries of the history up to the ref `last`, with snippets so wide."""
         with self._database.reading() as db:

@@ -122,6 +122,7 @@ def export(id: Id) -> None:
         for stored in record.originals.read(1, record.originals.last_ref(), rewound=True):
             entry = line(stored.ref, stored.message, stored.raw, stored.position is None)
             write_exactly(json.dumps(entry, ensure_ascii=False))
+        record.originals.verify()  # Last, so that a damaged archive still gives what it has.
 
 
 def forget(
