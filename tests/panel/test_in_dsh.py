@@ -56,7 +56,8 @@ def test_each_action_reaches_the_model(tmp_path, page):
         press(panel, "Commit now", "Committed.")
         shown = rows(panel, "in context")
         committed = checkpoints(session.events())
-        assert shown.count() == len(committed) >= 3
+        assert len(committed) >= 3
+        expect(shown).to_have_count(len(committed))
 
         shown.first.get_by_role("button").click()
         expect(panel.locator(".checkpoint pre")).to_have_text(committed[0])

@@ -58,8 +58,14 @@ def test_the_page_is_open_on_loopback_and_all_data_needs_the_token(client):
 
 @pytest.mark.parametrize(
     "headers",
-    [{"Host": "other.test"}, {"Host": "127.0.0.1.other.test"}, {"Host": "["}, {"Origin": "http://other.test"}]
-    + [{"Origin": "null"}, {"Origin": "http://127.0.0.1:1"}],
+    [
+        {"Host": "other.test"},
+        {"Host": "127.0.0.1.other.test"},
+        {"Host": "["},
+        {"Origin": "http://other.test"},
+        {"Origin": "null"},
+        {"Origin": "http://127.0.0.1:1"},
+    ],
     ids=str,
 )
 def test_another_site_is_refused_even_with_the_token(client, headers):
