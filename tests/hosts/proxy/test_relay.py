@@ -11,7 +11,7 @@ import zstandard
 
 from stepwell.hosts.proxy.intake import MOST_BYTES
 from support.model import Model, Reply
-from support.proxy import KEY, Proxy, connect, send, until
+from support.proxy import KEY, Command, Proxy, connect, send, until
 from support.wire.agents import AGENTS, Chat, Messages
 
 
@@ -52,6 +52,12 @@ def test_other_paths_are_the_upstreams_to_answer(proxy, model, method, path):
     relayed, direct = (send(url, path, method=method) for url in (proxy.url, model.url))
     assert (relayed.status, relayed.body) == (direct.status, direct.body)
     assert relayed.headers["server"] == direct.headers["server"]
+
+
+def test_one_request_without_a_body_after_another(home, model):
+    """aiohttp shares one empty body among all requests, and its `iter_chunks` ends only the first time."""
+    with Command(home, model.url) as proxy:
+        assert [send(proxy.url, "/v1/files").status for _ in range(3)] == [404] * 3
 
 
 @pytest.mark.parametrize("kind", AGENTS)

@@ -199,7 +199,7 @@ def test_a_compressed_body_with_nothing_to_swap_stays_as_it_came(proxy, model):
     assert model.main[-1].raw == packed and len(proxy.names) == 1
 
 
-def test_codex_is_told_not_to_count_reasoning_that_was_swapped_out(proxy):
+def test_codex_is_told_not_to_count_reasoning_that_was_swapped_out(proxy, model):
     agent = Responses(proxy)
     assert "x-reasoning-included" not in agent.post().headers
     assert agent.until_commit(model).post().headers["x-reasoning-included"] == "true"

@@ -71,7 +71,7 @@ def _thinking(call):
     for index, message in enumerate(body["messages"]):
         blocks = _blocks(message["content"])
         for block in (block for block in blocks if block["type"] in _THINKING):
-            seen, before, own = (block.get("signature", block.get("data")).split(".") + ["", ""])[:3]
+            seen, before, own = [*block.get("signature", block.get("data")).split("."), "", ""][:3]
             if own != _short(block.get("thinking", "")):
                 return f"messages.{index}: Invalid `signature` in `thinking` block", ""
             if seen == prefix.hexdigest()[:12] and previous in ("", before):

@@ -51,7 +51,7 @@ def _is_ours(header: str, bound: str) -> bool:
 async def read_body(request: web.BaseRequest) -> bytes:
     _check(request.content_length or 0)
     chunks, total = [], 0
-    async for chunk, _ in request.content.iter_chunks():
+    async for chunk in request.content.iter_any():
         chunks.append(chunk)
         total += len(chunk)
         _check(total)

@@ -1,0 +1,79 @@
+"""A real model server, with its own tokenizer and overflow errors. A tiny model shows only the plumbing.
+
+STEPWELL_TEST_GGUF=model.gguf pytest -m clients tests/clients/test_llama.py, with llama-server on PATH.
+"""
+
+import contextlib
+import os
+import shutil
+import socket
+import subprocess
+
+import pytest
+
+from support.proxy import Proxy, send, until
+from support.work import prose
+
+pytestmark = [pytest.mark.clients, pytest.mark.timeout(1200)]
+
+WINDOW = 2048
+
+
+@pytest.fixture(scope="module")
+def server():
+    program, model = shutil.which("llama-server"), os.environ.get("STEPWELL_TEST_GGUF")
+    if not (program and model):
+        pytest.skip("needs llama-server on PATH, and a model's file in STEPWELL_TEST_GGUF")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    url, flags = f"http://127.0.0.1:{port}", f"--host 127.0.0.1 --port {port} -c {WINDOW} -np 1 -t 1"
+
+    def ready():
+        with contextlib.suppress(ConnectionError):
+            return send(url, "/health", method="GET").status == 200
+
+    command = [program, "-m", model, *flags.split(), "--offline", "--no-webui"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            until(ready, 120)
+            yield url
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize(
+    ("path", "field", "limit"),
+    [
+        ("/v1/chat/completions", "messages", "max_tokens"),
+        ("/v1/messages", "messages", "max_tokens"),
+        ("/v1/responses", "input", "max_output_tokens"),
+    ],
+)
+def test_the_window_is_learned_from_its_error_and_the_conversation_goes_on(
+    tmp_path, server, path, field, limit
+):
+    history = []
+
+    def turn():
+        history.append({"role": "user", "content": prose(len(history), 400)})
+        item = {"type": "message", "content": [{"type": "output_text", "text": "Noted."}]}
+        history.append({"role": "assistant", **(item if field == "input" else {"content": "Noted."})})
+
+    def ask(url):
+        return send(
+            url, path, {"model": "tiny", limit: 4, field: [*history, {"role": "user", "content": "Go."}]}
+        )
+
+    for _ in range(30):
+        turn()
+    assert ask(server).json["error"]["type"] == "exceed_context_size_error"
+    with Proxy(tmp_path, server, window=None, observerConcurrency=1, summaryMaxTokens=40) as proxy:
+        for _ in range(6):
+            response = ask(proxy.url)
+            assert response.status == 200, response.body
+            proxy.settle(summaries=False)
+            turn()
+        until(lambda: proxy.record.notes().observer_spend.input, 300)
+        notes = proxy.record.notes()
+    assert notes.windows == {"tiny": WINDOW}
+    assert notes.spend.calls == 6 and 0 < notes.spend.cached < notes.spend.input < 6 * WINDOW
