@@ -60,6 +60,28 @@ def test_one_process_writes_a_conversation_and_its_lock_dies_with_it(tmp_path):
         assert_accounted_for(chat.fit(full), full, exported(tmp_path))
 
 
+def test_a_backup_taken_beside_a_writer_is_a_home_of_its_own(tmp_path):
+    home, backup = tmp_path / "用户 #1 100%41", tmp_path / "backup"
+    backup.mkdir()
+    with writer(home, 0, 10**6) as process:
+        try:
+            process.stdin.close()
+            request = [json.loads(process.stdout.readline()) for _ in range(40)][-1]
+            with (
+                contextlib.closing(sqlite3.connect(home / ARCHIVE)) as db,
+                contextlib.closing(sqlite3.connect(backup / ARCHIVE)) as copy,
+            ):
+                db.backup(copy)
+            assert stepwell(home, "list").code == 0
+        finally:
+            process.kill()
+    full = history(0, 40)
+    with Stepwell(home=backup, window=WINDOW) as well:
+        assert_accounted_for(well.conversation("talk").fit(request), full, full)
+        assert (backup / f"{ARCHIVE}-wal").exists(), "readers and a writer can still share it"
+    assert exported(backup) == full
+
+
 def test_a_process_that_stalls_in_a_write_delays_compaction_and_loses_nothing(tmp_path, caplog, monkeypatch):
     monkeypatch.setattr("stepwell.archive.database._BUSY_SECONDS", 0.1)
     with Stepwell(home=tmp_path, window=WINDOW) as well:
