@@ -1,3 +1,4 @@
+import contextlib
 import json
 
 import pytest
@@ -55,3 +56,11 @@ def test_a_conversation_with_no_request_yet(tmp_path, status):
     found = status()
     assert (found["window"], found["lines"], found["decision"]) == (None, None, None)
     assert found["pins"] == ["Deploy only from main."]
+
+
+def test_another_process_draws_the_lines_that_arguments_set(tmp_path):
+    with Stepwell(home=tmp_path, window=100_000, trigger_ratio="30%") as well:
+        well.conversation("c").fit([{"role": "user", "content": "Hello."}])
+    with contextlib.closing(Archive(tmp_path)) as archive:
+        lines = describe(archive.find("c"), validate({"triggerRatio": 0.6, "targetRatio": 0.1}))["lines"]
+    assert (lines["target"], lines["trigger"]) == (10_000, 30_000)

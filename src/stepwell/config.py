@@ -35,6 +35,7 @@ class Config:
         self._saved: dict[str, Any] = {}
         self._fault = self._host_fault = ""
         self._settings = self._resolve({})
+        self.fixed = _plain(self._settings, self.fixed)
 
     def use_host(self, values: Mapping[str, Any], source: str) -> None:
         """For a host that says what it is configured with only once it runs. Bad values are a `fault`."""
@@ -45,8 +46,7 @@ class Config:
                 self._host_fault = f"{source}: {error}. None of its settings is in force."
                 log.warning("%s", self._host_fault)
                 return
-            plain = settings.model_dump(mode="json", by_alias=True, exclude_unset=True)
-            self.host = {key: plain[key] for key in values}
+            self.host = _plain(settings, values)
             self._settings, self._saved, self._stamp = settings, {}, "unread"
 
     def current(self) -> Settings:
@@ -117,8 +117,7 @@ class Config:
     def _tidy(self, saved: Mapping[str, Any]) -> dict[str, Any]:
         """Checked, and in plain form: 35% is stored as 0.35."""
         self._resolve(saved)
-        plain = validate({**self.host, **saved}).model_dump(mode="json", by_alias=True, exclude_unset=True)
-        return {key: plain[key] for key in saved}
+        return _plain(validate({**self.host, **saved}), saved)
 
     def _read(self) -> dict[str, Any]:
         try:
@@ -180,3 +179,8 @@ class Config:
         line = {"event": "applied", "at": at, **changed, "by": by, "saved": saved}
         with private_file(self._audit).open("ab") as file:
             file.write(json.dumps(line, separators=(",", ":")).encode() + b"\n")
+
+
+def _plain(settings: Settings, keys: Iterable[str]) -> dict[str, Any]:
+    values = settings.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    return {key: values[key] for key in keys}

@@ -175,6 +175,7 @@ class Conversation:
         if notes.shape and notes.shape.model != shape.model:
             notes.scale = max(notes.scale, 1.0)  # Another tokenizer: be careful until it reports.
         notes.shape, notes.wrapper = shape, self.host.wrapper
+        notes.defaults, notes.arguments = self.config.host, self.config.fixed
 
     def inherit(self, parent: Notes) -> None:
         """Start from what another conversation has learned of its model, so that both decide alike."""

@@ -8,8 +8,8 @@ from typing import Any
 from stepwell.archive.blocks import Listed
 from stepwell.archive.record import Notes, Record, Spend
 from stepwell.conversation import lines_for
-from stepwell.errors import WindowError
-from stepwell.settings import Settings
+from stepwell.errors import SettingsError, WindowError
+from stepwell.settings import Settings, validate
 from stepwell.tower.ledger import block_name
 from stepwell.tower.lines import Lines
 from stepwell.tower.message import ref_name
@@ -23,6 +23,7 @@ def describe(record: Record, settings: Settings) -> dict[str, Any]:
     Lines measure history alone: add `occupancy.overhead` to set one against the window.
     """
     notes = record.notes()
+    settings = as_its_host_has(settings, notes)
     try:
         lines = lines_for(notes, settings)
     except WindowError:
@@ -46,6 +47,15 @@ def describe(record: Record, settings: Settings) -> dict[str, Any]:
         "spend": _spend(notes.spend),
         "observerSpend": _spend(notes.observer_spend),
     }
+
+
+def as_its_host_has(settings: Settings, notes: Notes) -> Settings:
+    """Our settings, with what the conversation's own process was configured with or given as arguments."""
+    saved = settings.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    try:
+        return validate({**notes.defaults, **saved, **notes.arguments})
+    except SettingsError:
+        return settings
 
 
 def _lines(lines: Lines) -> dict[str, int]:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from typing import Any
 
 from stepwell.archive import codec
 from stepwell.archive.blocks import Blocks
@@ -61,6 +62,9 @@ class Notes:
     observer_spend: Spend = field(default_factory=Spend)
     host: dict[str, str | int | bool] = field(default_factory=dict)
     """Whatever the host must remember or wants shown. Never a credential."""
+    defaults: dict[str, Any] = field(default_factory=dict)
+    arguments: dict[str, Any] = field(default_factory=dict)
+    """The settings below and above the saved ones, so that another process can draw the same lines."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,6 +10,7 @@ from stepwell.distill.prompts import PRESETS
 from stepwell.errors import InputError, WindowError
 from stepwell.panel.live import Live
 from stepwell.settings import Settings
+from stepwell.status import as_its_host_has
 
 _SCHEMA = Settings.model_json_schema()["properties"]
 
@@ -46,7 +47,7 @@ def _model(record: Record, settings: Settings) -> dict[str, Any] | None:
     """What a ratio is a share of in this conversation, and the lines as they apply to it."""
     notes = record.notes()
     try:
-        lines = lines_for(notes, settings)
+        lines = lines_for(notes, as_its_host_has(settings, notes))
     except WindowError:
         return None
     sizes = {"window": lines.window, "budget": lines.window - lines.overhead}
