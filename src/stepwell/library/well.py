@@ -3,19 +3,15 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
-from pydantic.alias_generators import to_camel
-
 from stepwell.archive import codec
 from stepwell.archive.store import checked
-from stepwell.config import Config
 from stepwell.conversation import Conversation, Host
 from stepwell.engine import Engine
 from stepwell.errors import InputError, NotFoundError
-from stepwell.home import default_home
+from stepwell.library.arguments import check_window, configured, count
 from stepwell.library.history import History
 from stepwell.library.summarizer import Summarize, summarizer_of
 from stepwell.recall import Hit, Recall
@@ -40,14 +36,12 @@ class Stepwell:
         summarize: Summarize | None = None,
         **settings: Any,
     ) -> None:
-        if _count("reserve", reserve) >= _count("window", window):
-            raise InputError(f"reserve={reserve} leaves nothing of window={window}")
+        check_window(window, reserve)
         if summarize is not None and not callable(summarize):
             raise InputError(
                 f"summarize must be a function from prompt to text, not {type(summarize).__name__}"
             )
-        folder = default_home() if home is None else Path(home).expanduser().absolute()
-        config = Config(folder, fixed={to_camel(key): value for key, value in settings.items()})
+        folder, config = configured(home, settings)
         self._shape = Shape(window, reserve)
         self._summarizer = None if summarize is None else summarizer_of(summarize)
         self._histories: WeakKeyDictionary[Conversation, History] = WeakKeyDictionary()
@@ -95,7 +89,7 @@ class Chat:
     def record_usage(self, prompt_tokens: int) -> None:
         """Correct the estimates by the provider's count for the last request, cached tokens included."""
         with self._well._engine.hold(self._id) as conversation:
-            conversation.record_usage(_count("prompt_tokens", prompt_tokens))
+            conversation.record_usage(count("prompt_tokens", prompt_tokens))
 
     def search(self, query: str, limit: int = 10) -> list[Hit]:
         """The best matches in the whole history, at most 30."""
@@ -118,9 +112,3 @@ class Chat:
         engine = self._well._engine
         record = engine.archive.find(self._id)
         return Recall(record, engine.config.current()) if record else None
-
-
-def _count(name: str, value: object) -> int:
-    if not isinstance(value, int) or isinstance(value, bool) or value < 0:
-        raise InputError(f"{name} must be a whole number of tokens, not {value!r:.40}")
-    return value

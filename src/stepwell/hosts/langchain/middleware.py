@@ -5,7 +5,6 @@ import logging
 import os
 import threading
 from collections.abc import Awaitable, Callable, Sequence
-from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -17,18 +16,16 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AnyMessage
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from langchain_core.utils.function_calling import convert_to_openai_tool
-from pydantic.alias_generators import to_camel
 
-from stepwell.config import Config
 from stepwell.conversation import Conversation
 from stepwell.errors import InputError, NotFoundError, StepwellError, WindowError
 from stepwell.formats.overflow import Overflow, overflow_in
-from stepwell.home import default_home
 from stepwell.hosts.langchain import models
 from stepwell.hosts.langchain.history import History
 from stepwell.hosts.langchain.leases import Leases
 from stepwell.hosts.langchain.messages import as_chat, read
 from stepwell.hosts.langchain.threads import conversation_name
+from stepwell.library.arguments import check_window, configured, count
 from stepwell.recall import TOOLS, Recall
 from stepwell.stored_tower import StoredTower
 from stepwell.tower import tokens
@@ -55,15 +52,12 @@ class StepwellMiddleware(AgentMiddleware[Any, Any, Any]):
         home: str | os.PathLike[str] | None = None,
         **settings: Any,
     ) -> None:
-        for name, count in {"window": 0 if window is None else window, "reserve": reserve}.items():
-            if type(count) is not int or count < 0:
-                raise InputError(f"{name} must be a whole number of tokens, not {count!r:.40}")
-        if window is not None and reserve >= window:
-            raise InputError(f"reserve={reserve} leaves nothing of window={window}")
+        count("reserve", reserve)
+        if window is not None:
+            check_window(window, reserve)
         if not (model is None or isinstance(model, str) or hasattr(model, "invoke")):
             raise InputError(f"model must be a chat model or its name, not {type(model).__name__}")
-        self._home = default_home() if home is None else Path(home).expanduser().absolute()
-        self._config = Config(self._home, fixed={to_camel(key): value for key, value in settings.items()})
+        self._home, self._config = configured(home, settings)
         self._model = init_chat_model(model) if isinstance(model, str) else model
         self._window, self._reserve = window, reserve
         self._lock = threading.Lock()

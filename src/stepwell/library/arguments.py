@@ -1,0 +1,30 @@
+"""The arguments that `Stepwell` and the LangChain middleware have in common."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from pydantic.alias_generators import to_camel
+
+from stepwell.config import Config
+from stepwell.errors import InputError
+from stepwell.home import default_home
+
+
+def count(name: str, value: object) -> int:
+    if not isinstance(value, int) or isinstance(value, bool) or value < 0:
+        raise InputError(f"{name} must be a whole number of tokens, not {value!r:.40}")
+    return value
+
+
+def check_window(window: object, reserve: object) -> None:
+    if count("reserve", reserve) >= count("window", window):
+        raise InputError(f"reserve={reserve} leaves nothing of window={window}")
+
+
+def configured(home: object, settings: Mapping[str, object]) -> tuple[Path, Config]:
+    """The home, and its settings with these on top. Nothing is written yet."""
+    if not (home is None or isinstance(home, str | os.PathLike)):
+        raise InputError(f"home must be a path, not {type(home).__name__}")
+    folder = default_home() if home is None else Path(home).expanduser().absolute()
+    return folder, Config(folder, fixed={to_camel(key): value for key, value in settings.items()})
