@@ -123,7 +123,8 @@ async def _added_time(upstream: str, relay: str, proxy: str) -> str:
     bare, ours = (median(times[url]) - direct for url in (relay, proxy))
     return (
         f"{len(body) / 1e6:.2f} MB in, {forwarded / 1e6:.2f} MB out; direct {direct:.2f} ms, "
-        f"bare relay +{bare:.2f} ms, proxy +{ours:.2f} ms, ratio {ours / bare:.2f}; first sight {first:.0f} ms"
+        f"bare relay +{bare:.2f} ms, proxy +{ours:.2f} ms, ratio {ours / bare:.2f}; "
+        f"first sight {first:.0f} ms"
     )
 
 

@@ -16,6 +16,7 @@ def test_summaries_are_streamed_where_the_upstream_demands_it(proxy, model, kind
         refuses = call.summary and not call.body["stream"]
         return Reply("Stream must be set to true", status=400) if refuses else script(call)
 
+    configure(proxy.home, observerConcurrency=1)
     model.script = streams_only
     kind(proxy).until_commit(model)
     assert SUMMARY in model.main[-1].text
@@ -36,6 +37,7 @@ def test_no_request_waits_for_a_summary(proxy, model):
 
 
 def test_retry_after_is_honored(proxy, model):
+    configure(proxy.home, observerConcurrency=1)
     busy = Reply("Slow down.", status=429, headers={"retry-after": "600"})
     model.script = lambda call: busy if call.summary else script(call)
     Chat(proxy).until_commit(model)
