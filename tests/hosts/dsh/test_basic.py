@@ -84,6 +84,14 @@ def test_dsh_compacts_at_our_lines_and_the_mode_can_change_either_way(tmp_path, 
             assert line(box, session) == 35_000 and rewrites(calls)
             assert set(authors(session.events())[1 + len(by_tower) :]) == {"dsh"}
             assert FACT in agent.use(session, "search_context", query="zebra gateway")
+
+            # Off: history passes that line, and /compact still works.
+            tune(box, auto=False)
+            commits, calls = len(authors(session.events())), grow(agent, session, 5)
+            assert calls[-1].tokens > 35_000 and not rewrites(calls)
+            assert session.command("/compact")["kind"] == "success"
+            assert authors(session.events())[commits:] == ["dsh"]
+            tune(box, auto=True)
             assert not notices(session)
 
             others = other_presets(agent, dsh) if profile == "web" else []

@@ -163,8 +163,13 @@ def test_no_session_that_gives_trouble_ends_the_run_or_is_harmed_by_it(tmp_path)
             state = wait_for(lambda: state_of(box, "sdk"), "the sidecar, which ends a moment after DSH")
             reasons = {result["session"]: result["reason"] for result in state["lastResults"]}
             assert outcomes(box, "sdk") == {
-                **{parent.id: "nothing", child: "unavailable", damaged: "unavailable", taken: "busy"},
-                **{torn: "compacted", refused: "failed", slow: "cancelled"},
+                parent.id: "nothing",
+                child: "unavailable",
+                damaged: "unavailable",
+                taken: "busy",
+                torn: "compacted",
+                refused: "failed",
+                slow: "cancelled",
             }
             assert "Out of credit." in reasons[refused] and "another process" in reasons[taken]
             assert state["lastRunDay"] is None, "so the next start catches it up"
