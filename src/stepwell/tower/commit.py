@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from stepwell.tower import tokens
-from stepwell.tower.checkpoint import Sheet, frame_cost, write
+from stepwell.tower.checkpoint import Sheet, frame_cost, summary_of, write
 from stepwell.tower.funding import fund
 from stepwell.tower.ledger import Block, Tower, cover
 from stepwell.tower.lines import Lines
@@ -83,7 +83,8 @@ def checkpoint_cost(text: str, wrapper: int) -> int:
 
 
 def _is_current(checkpoint: Checkpoint, block: Block) -> bool:
-    return block.summary.encode(errors="replace").decode() in checkpoint.text
+    redone = summary_of(checkpoint.text)[1] and not block.digest
+    return not redone and block.summary.encode(errors="replace").decode() in checkpoint.text
 
 
 def _recent_text(entries: Sequence[Entry]) -> str:
