@@ -1,15 +1,17 @@
 """The folder that holds the settings, the log and the archive."""
 
+import contextlib
 import logging
 import os
 import sys
 import tempfile
-from logging.handlers import RotatingFileHandler
+import time
 from pathlib import Path
 
 import platformdirs
 
 LOG_NAME = "stepwell.log"
+_LOG_BYTES = 2_000_000
 
 
 def default_home() -> Path:
@@ -36,6 +38,11 @@ def write_atomically(path: Path, text: str) -> None:
             file.write(text.encode())
             file.flush()
             os.fsync(file.fileno())
+        for _ in range(20):
+            with contextlib.suppress(PermissionError):  # Windows refuses while someone reads the file.
+                Path(draft).replace(path)
+                return
+            time.sleep(0.025)
         Path(draft).replace(path)
     finally:
         Path(draft).unlink(missing_ok=True)
@@ -43,13 +50,12 @@ def write_atomically(path: Path, text: str) -> None:
 
 def log_to_file(home: Path) -> None:
     """For processes of our own. Inside someone else's program, logging is theirs to set up."""
-    handler = RotatingFileHandler(
-        private_file(home / LOG_NAME),
-        maxBytes=2_000_000,
-        backupCount=1,
-        encoding="utf-8",
-        errors="backslashreplace",
-    )
+    path = home / LOG_NAME
+    # Only at a start, and only if we can: Windows does not rename a file that another process has open.
+    with contextlib.suppress(OSError):
+        if path.stat().st_size > _LOG_BYTES:
+            path.replace(f"{path}.1")
+    handler = logging.FileHandler(private_file(path), encoding="utf-8", errors="backslashreplace")
     handler.setFormatter(logging.Formatter("%(asctime)s %(process)d %(levelname)s %(message)s"))
     logger = logging.getLogger("stepwell")
     logger.addHandler(handler)
