@@ -211,3 +211,11 @@ def test_no_query_is_an_error_and_every_message_is_found_by_its_own_text():
                 assert found(chat, text) == [0]
 
         check()
+
+
+def test_a_reader_follows_what_another_writer_adds_and_rewinds(tmp_path):
+    with Stepwell(home=tmp_path, window=64_000) as writer, Stepwell(home=tmp_path, window=64_000) as reader:
+        for texts in (["a", "avocet"], ["a", "avocet", "b", "avocet"], ["a", "c", "avocet", "d"], ["a"], []):
+            writer.conversation("one").fit(turns(texts))
+            wanted = [at for at, text in enumerate(texts) if text == "avocet"]
+            assert sorted(found(reader.conversation("one"), "avocet")) == wanted

@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from stepwell.archive import codec, search
 from stepwell.archive.database import Database
@@ -13,6 +14,8 @@ from stepwell.tower.message import Entry, Message
 
 _RECALL_TOOL = re.compile(r"(?:.*stepwell.*[_.:/-])?(?:search_context|decompress)")
 _BATCH = 200
+_searched: WeakKeyDictionary[Database, search.History] = WeakKeyDictionary()
+"""Each is used only under its database's lock."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,4 +153,5 @@ class Originals:
                 (body,) = db.execute("SELECT body FROM messages WHERE id = ?", (message,)).fetchone()
                 return codec.decode(body, Body).searchable()
 
-            return search.find(db, self._id, query, limit, last, width, text_of)
+            history = _searched.setdefault(self._database, search.History())
+            return search.find(db, history, self._id, query, limit, last, width, text_of)

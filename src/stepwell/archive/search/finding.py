@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from stepwell.archive.search import ranking
+from stepwell.archive.search.history import History
 from stepwell.archive.search.postings import Postings
 from stepwell.archive.search.query import Kind, Query, Term, parse
 from stepwell.archive.search.ranking import Clue
@@ -27,6 +28,7 @@ class Match:
 
 def find(
     db: sqlite3.Connection,
+    history: History,
     conversation: int,
     query: str,
     limit: int,
@@ -40,7 +42,8 @@ def find(
     # One snapshot, since another process may be rewinding the conversation.
     db.execute("SAVEPOINT search")
     try:
-        return _Search(Postings(db, conversation, last), parsed, text_of).best(limit, width)
+        history.update(db, conversation, last)
+        return _Search(Postings(db, history), parsed, text_of).best(limit, width)
     finally:
         if db.in_transaction:
             db.execute("RELEASE search")
@@ -68,7 +71,7 @@ class _Search:
         for term in query.terms:
             self._look_up(term)
         exact = self._look_up(query.whole).messages
-        for term in query.extras:
+        for term in query.extras if len(exact) < limit else ():  # What holds the whole holds every extra.
             if self._postings.cost < _COSTLY:
                 self._look_up(term)
         clues = [clue for clue in self._clues.values() if clue.messages]

@@ -2,13 +2,14 @@
 
 import json
 import sqlite3
-from bisect import bisect_left
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 
+import msgspec
+
+from stepwell.archive.search.history import History
 from stepwell.archive.search.text import columns
 
-_SPAN = 8192
 _EVERYWHERE = 2048
 """A term in this many messages of one span says too little to be worth reading further back."""
 
@@ -35,19 +36,15 @@ class Holders:
 class Postings:
     """Ids come as one JSON array, which is several times faster than as rows."""
 
-    def __init__(self, db: sqlite3.Connection, conversation: int, last: int) -> None:
-        self._db, self._conversation = db, conversation
-        self.history = self._ids(
-            """SELECT json_group_array(message) FROM (SELECT message FROM entries
-               WHERE conversation = ? AND ref <= ? AND position IS NOT NULL ORDER BY ref)""",
-            conversation,
-            last,
-        )
+    def __init__(self, db: sqlite3.Connection, history: History) -> None:
+        self._db, self._conversation = db, history.conversation
+        self.history = history.messages
         """The message at each position."""
         self.cost = 0
         """How many ids the terms have taken so far."""
-        self._own = set(self.history)
-        self._spans = list(_spans(sorted(self._own)))
+        self._own = history.distinct
+        self._spans = list(history.spans())
+        """The rest of the index is not read."""
 
     def holders(self, expression: str) -> Holders:
         found: set[int] = set()
@@ -85,14 +82,5 @@ class Postings:
         return int(row[0])
 
     def _ids(self, sql: str, *values: object) -> list[int]:
-        ids: list[int] = json.loads(self._db.execute(sql, values).fetchone()[0])
+        ids: list[int] = msgspec.json.decode(self._db.execute(sql, values).fetchone()[0])
         return ids
-
-
-def _spans(ids: list[int]) -> Iterator[tuple[int, int, int]]:
-    """Ranges that cover the ids, newest first, with how many each has. The rest of the index is not read."""
-    stop = len(ids)
-    while stop:
-        start = bisect_left(ids, ids[stop - 1] - _SPAN, hi=stop)
-        yield ids[start], ids[stop - 1], stop - start
-        stop = start

@@ -9,7 +9,7 @@ from itertools import compress, count
 
 from stepwell.archive.search.query import Kind, Term
 
-_SHORTLIST = 200
+_SHORTLIST = 80
 _POOL = 4000
 _NEAR = {-2: 0.4, -1: 0.5, 1: 0.6, 2: 0.4}
 """How much of a term's weight reaches an entry so many places on: a reply seldom repeats the question."""

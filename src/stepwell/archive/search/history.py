@@ -1,0 +1,49 @@
+"""Which messages a history holds. Reading that is much of a search, so the last one searched is kept."""
+
+import json
+import sqlite3
+from bisect import bisect_left
+from collections.abc import Iterator
+
+_SPAN = 8192
+
+
+class History:
+    def __init__(self) -> None:
+        self._clear(0)
+
+    def _clear(self, conversation: int) -> None:
+        self.conversation, self._ref = conversation, 0
+        self.messages: list[int] = []
+        """The message at each position."""
+        self.distinct: set[int] = set()
+        self._sorted: list[int] = []
+
+    def update(self, db: sqlite3.Connection, conversation: int, last: int) -> None:
+        """Up to the ref `last`. Refs are never reused, so if the old end stands, all before it does."""
+        end = db.execute(
+            "SELECT position + 1, message FROM entries WHERE conversation = ? AND ref = ? AND ref <= ?",
+            (conversation, self._ref, last),
+        ).fetchone()
+        if conversation != self.conversation or end != (len(self.messages), *self.messages[-1:]):
+            self._clear(conversation)
+        listed, ref = db.execute(
+            """SELECT json_group_array(message), max(ref) FROM (SELECT ref, message FROM entries
+               WHERE conversation = ? AND ref > ? AND ref <= ? AND position IS NOT NULL ORDER BY ref)""",
+            (conversation, self._ref, last),
+        ).fetchone()
+        if added := json.loads(listed):
+            self.messages += added
+            new = set(added) - self.distinct
+            self.distinct |= new
+            self._sorted += new
+            self._sorted.sort()
+            self._ref = ref
+
+    def spans(self) -> Iterator[tuple[int, int, int]]:
+        """Ranges that cover the ids, newest first, with how many each has."""
+        ids, stop = self._sorted, len(self._sorted)
+        while stop:
+            start = bisect_left(ids, ids[stop - 1] - _SPAN, hi=stop)
+            yield ids[start], ids[stop - 1], stop - start
+            stop = start
