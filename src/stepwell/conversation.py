@@ -100,15 +100,18 @@ class Conversation:
                     pin if (pin.after or 0) <= last else Pin(pin.text) for pin in self.notes.pins
                 ]
 
-    def fit(self, shape: Shape, occasion: Occasion = Occasion.REQUEST) -> Plan:
-        """Plan, and commit at once: for hosts whose record is the archive."""
+    def fit(self, shape: Shape, occasion: Occasion = Occasion.REQUEST, restock: bool = True) -> Plan:
+        """Plan, and commit at once: for hosts whose record is the archive.
+
+        A host that calls `restock` once its request is on the way need not wait for that here.
+        """
         with self.lock:
             planned = self.propose(shape, occasion)
             if planned.commits:
                 notes = replace(self.notes, rewritten=self.stored.last_ref)
                 self.stored.show(planned.view, notes)
                 self.notes.rewritten = notes.rewritten
-            self.conclude(planned, occasion)
+            self.conclude(planned, occasion, restock)
             return planned
 
     def propose(self, shape: Shape, occasion: Occasion, incoming: Sequence[Message] = ()) -> Plan:
@@ -137,7 +140,7 @@ class Conversation:
                 stored.save(planned.digests)
             return planned
 
-    def conclude(self, planned: Plan, occasion: Occasion) -> None:
+    def conclude(self, planned: Plan, occasion: Occasion, restock: bool = True) -> None:
         """Note a plan that has been carried out, and start the jobs that the next one will need."""
         with self.lock:
             notes, after = self.notes, size(planned.view)
@@ -146,7 +149,10 @@ class Conversation:
             if planned.commits or occasion is Occasion.REQUEST:
                 before, real = int(planned.decision.numbers.get("size", 0)), round(after * notes.scale)
                 self.record.add_sample(real, before - real if planned.commits else None)
-            self.restock()
+            if restock:
+                self.restock()
+            else:
+                self.record.save_notes(notes)
             if planned.commits:
                 log.info("%s: %s", self.record.name, planned.decision)
 
