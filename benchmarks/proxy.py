@@ -16,7 +16,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import median
+from statistics import quantiles
 
 import aiohttp
 from aiohttp import web
@@ -119,13 +119,15 @@ async def _added_time(upstream: str, relay: str, proxy: str) -> str:
                 times[url].append((await _post(session, url, body))[0])
                 await asyncio.sleep(0.02)
         _, forwarded, _ = await _post(session, proxy, body)
-    direct = median(times[upstream])
-    bare, ours = (median(times[url]) - direct for url in (relay, proxy))
-    return (
-        f"{len(body) / 1e6:.2f} MB in, {forwarded / 1e6:.2f} MB out; direct {direct:.2f} ms, "
-        f"bare relay +{bare:.2f} ms, proxy +{ours:.2f} ms, ratio {ours / bare:.2f}; "
-        f"first sight {first:.0f} ms"
-    )
+    lines = [f"{len(body) / 1e6:.2f} MB in, {forwarded / 1e6:.2f} MB out; first sight {first:.0f} ms"]
+    # Waiting for a busy machine adds to both and flatters the ratio. The fastest rounds have least of that.
+    for label, decile in (("median", 4), ("first decile", 0)):
+        direct, bare, ours = (quantiles(found, n=10)[decile] for found in times.values())
+        lines.append(
+            f"{label}: direct {direct:.2f} ms, bare relay +{bare - direct:.2f} ms, "
+            f"proxy +{ours - direct:.2f} ms, ratio {(ours - direct) / (bare - direct):.2f}"
+        )
+    return "\n    ".join(lines)
 
 
 async def _crowd(proxy: str, pid: int) -> str:
@@ -157,7 +159,7 @@ def _peak_memory(pid: int) -> str:
 
 
 def main() -> None:
-    print(f"Added time before the upstream has the request, medians of {_ROUNDS}")
+    print(f"Added time before the upstream has the request, over {_ROUNDS} rounds")
     with _started(__file__, "serve") as (upstream, _), _started(__file__, "serve", upstream) as (relay, _):
         for label, window in (
             ("compacted, 128k", 128_000),

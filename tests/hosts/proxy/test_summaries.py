@@ -36,6 +36,19 @@ def test_no_request_waits_for_a_summary(proxy, model):
     assert model.summaries and not any(call.end for call in model.summaries) and not model.refused
 
 
+def test_summaries_start_while_the_model_is_still_answering(proxy, model):
+    configure(proxy.home, auto=False)
+    agent = Chat(proxy).work(10)
+    configure(proxy.home, auto=True)
+    model.script = lambda call: script(call) if call.summary else Reply("Done.", hang=True)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(agent.post)
+        try:
+            until(lambda: model.summaries and len(model.main) == 11)
+        finally:
+            model.release()
+
+
 def test_retry_after_is_honored(proxy, model):
     configure(proxy.home, observerConcurrency=1)
     busy = Reply("Slow down.", status=429, headers={"retry-after": "600"})

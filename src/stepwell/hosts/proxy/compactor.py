@@ -46,6 +46,7 @@ class Exchange:
     conversation: Conversation | None = None
     sent: int = 0
     """The estimate for what is forwarded."""
+    restock_due: bool = False
     retried: set[str] = field(default_factory=set)
 
 
@@ -86,7 +87,17 @@ class Compactor:
             self.prepare(exchange)
         return exchange.rewritten not in (before, None)
 
+    def restock(self, exchange: Exchange) -> None:
+        """Start the summaries that the request calls for. It need not wait for this."""
+        due, exchange.restock_due = exchange.restock_due, False
+        try:
+            if due and exchange.conversation:
+                exchange.conversation.restock()
+        except Exception as error:
+            log.error("no summaries were started: %s", error, exc_info=_unforeseen(error))
+
     def finish(self, exchange: Exchange, usage: Usage | None) -> None:
+        self.restock(exchange)
         try:
             if (conversation := exchange.conversation) and usage:
                 with conversation.lock:
@@ -132,7 +143,7 @@ class Compactor:
             before, limit = notes.rewritten, (overflow.window or min(refused, window)) if overflow else None
             self._fit(conversation, request, shape, limit)
             exchange.rewritten = rewrite(request, conversation.stored, notes, len(request.items))
-            exchange.sent = notes.sent
+            exchange.sent, exchange.restock_due = notes.sent, True
             if notes.rewritten != before and exchange.rewritten and exchange.rewritten.remedy:
                 log.info("%s: %s", name, exchange.rewritten.remedy)
         return True
@@ -145,7 +156,6 @@ class Compactor:
         window = min(shape.window, limit or notes.windows.get(shape.model, shape.window))
         mark = link(request.items[-1].chain, [shape.model, window, shape.reserve, shape.overhead]).hex()
         if notes.host.get(_PLANNED) == mark and not limit:
-            conversation.restock()
             return
         shape = replace(shape, overhead=shape.overhead + carried_cost(request, conversation.stored))
         if limit:
@@ -154,7 +164,7 @@ class Compactor:
             conversation.learn(limit)
         notes.host[_PLANNED] = mark  # First, so that it reaches the disk together with a commit.
         try:
-            conversation.fit(shape, Occasion.OVERFLOW if limit else Occasion.REQUEST)
+            conversation.fit(shape, Occasion.OVERFLOW if limit else Occasion.REQUEST, restock=False)
         except BaseException:
             del notes.host[_PLANNED]
             raise

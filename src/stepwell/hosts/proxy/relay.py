@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 _HOLD_SECONDS = 1.0
 """The longest that the opening of a reply is held back, in case it turns out to be a refusal."""
 _HOLD_BYTES = 2**20
+_HEAD_START = 0.05
+"""Seconds for a request to leave, before the work on summaries competes with it for the interpreter."""
 
 
 class Relay:
@@ -65,9 +67,11 @@ class Relay:
 
     async def _compacted(self, request: web.Request, exchange: Exchange, body: bytes) -> web.StreamResponse:
         compactor, wire = self._compactor, exchange.route.wire
-        watch, refusal = Watch(wire), ""
+        watch, refusal, timer = Watch(wire), "", None
         try:
             await asyncio.wrap_future(self._worker.submit(compactor.prepare, exchange))
+            loop = asyncio.get_running_loop()
+            timer = loop.call_later(_HEAD_START, self._worker.submit, compactor.restock, exchange)
             while True:
                 watch, sent = Watch(wire), exchange.rewritten
                 outgoing = (_headers_for(exchange), sent.body if sent else body)
@@ -83,6 +87,8 @@ class Relay:
                         headers.setdefault("x-reasoning-included", "true")
                     return await _pass_on(request, reply, headers, opening, watch)
         finally:
+            if timer:
+                timer.cancel()
             if watch.error and not refusal:  # Too late for a retry of ours, but not for the client's.
                 self._worker.submit(compactor.amend, exchange, watch.error)
             self._worker.submit(compactor.finish, exchange, watch.usage())
