@@ -27,7 +27,13 @@ pytestmark = pytest.mark.parametrize(
 
 
 def fuzzing(examples):
-    return settings(max_examples=examples, deadline=None, suppress_health_check=list(HealthCheck))
+    """The default run is the same each time; the long one explores."""
+    return settings(
+        max_examples=examples,
+        derandomize=examples == DEPTHS[0],
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+    )
 
 
 def sample(kind, server, steps=2, result="The text, 中文."):

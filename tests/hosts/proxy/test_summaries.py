@@ -1,10 +1,14 @@
 """Who writes the summaries, and with whose credential."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import zstandard
 
+from stepwell.distill.acceptance import SummaryError
+from stepwell.hosts.proxy.protocols import CHAT
+from stepwell.hosts.proxy.replies import Watch, answer_in
 from support.model import Model, Reply
 from support.proxy import KEY, WINDOW, Proxy, configure, send, until
 from support.wire.agents import AGENTS, SUMMARY, Chat, Messages, Responses, checkpoints_in, script
@@ -28,6 +32,15 @@ def test_a_summary_that_is_cut_off_never_reaches_the_view(proxy, model, kind):
     model.script = lambda call: Reply(SUMMARY, stop="max_tokens") if call.summary else script(call)
     kind(proxy).until_commit(model)
     assert model.summaries and SUMMARY not in model.main[-1].text and not model.refused
+
+
+@pytest.mark.parametrize("content", [[None], True])
+def test_a_summary_whose_content_is_not_text(content):
+    watch = Watch(CHAT, keep=True)
+    watch.feed(json.dumps({"choices": [{"message": {"content": content}, "finish_reason": "stop"}]}).encode())
+    watch.end()
+    with pytest.raises(SummaryError, match="the answer cannot be read"):
+        answer_in(CHAT, watch, None)
 
 
 def test_no_request_waits_for_a_summary(proxy, model):

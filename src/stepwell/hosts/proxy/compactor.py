@@ -135,7 +135,8 @@ class Compactor:
             self._in_flight[exchange] = name
             notes.host[SUBAGENT] = "x-claude-code-agent-id" in exchange.headers
             # A refusal that names no limit still shows that the window is smaller than this request.
-            refused = round((size(conversation.view) + overhead) * notes.scale) + request.reserve
+            estimate = size(conversation.view) + overhead if overflow else 0
+            refused = round(estimate * notes.scale) + request.reserve
             window = window or refused
             # Where the limit on output alone fills the window, it cannot be one that counts against it.
             reserve = request.reserve if request.reserve < window else window // 4

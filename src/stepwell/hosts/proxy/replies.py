@@ -101,7 +101,10 @@ def answer_in(wire: Wire, watch: Watch, limit: int | None) -> Answer:
     if watch.error:
         raise SummaryError(watch.error)
     read = _chat if wire is CHAT else _messages if wire is MESSAGES else _responses
-    text, reason = read(watch.events)
+    try:
+        text, reason = read(watch.events)
+    except InputError as error:
+        raise SummaryError(f"the answer cannot be read: {error}") from None
     usage = watch.usage() or Usage(0, 0, 0)
     ended: Literal["stop", "cut-off", "tool-call"] = "stop"
     if reason in _CALLED:
