@@ -13,8 +13,12 @@ from stepwell.archive.search.ranking import Clue
 from stepwell.archive.search.snippet import literally, snippet
 from stepwell.archive.search.text import fold
 
-_COSTLY = 30_000
-"""Ids read, after which the query's extras are left out."""
+_COSTLY = 20_000
+"""Ids to read for all terms together. Past that, the query's extras are left out."""
+_LEAST_READ = 1500
+_ENOUGH_TERMS = 4
+_LARGE = 10_000
+"""Messages in the archive, from which on a single character is too slow to look up as a mere extra."""
 _CHECKED_CHARS = 4_000_000
 """How much text is read in search of matches to the letter."""
 
@@ -55,6 +59,7 @@ class _Search:
         self._history = postings.history
         self._texts: dict[int, tuple[str, str]] = {}
         self._clues: dict[str, Clue] = {}
+        self._enough = max(_LEAST_READ, _COSTLY // max(2, len(query.terms)))
 
     def best(self, limit: int, width: int) -> list[Match]:
         places: Iterator[int]
@@ -71,14 +76,18 @@ class _Search:
         for term in query.terms:
             self._look_up(term)
         exact = self._look_up(query.whole).messages
+        large = self._postings.indexed() > _LARGE
         for term in query.extras if len(exact) < limit else ():  # What holds the whole holds every extra.
-            if self._postings.cost < _COSTLY:
+            if self._postings.cost < _COSTLY and not (large and "*" in term.expression):
                 self._look_up(term)
         clues = [clue for clue in self._clues.values() if clue.messages]
+        # A term that was not read to the end favors new messages, so it counts only for lack of others.
+        if len(whole := [clue for clue in clues if len(clue.messages) < self._enough]) >= _ENOUGH_TERMS:
+            clues = whole
 
         required = set().union(*quoted) if quoted else None
         listed = {*ranking.shortlist(clues, required), *ranking.shortlist(clues, exact)}
-        places = ranking.positions(history, listed)
+        places = self._postings.positions(listed)
         area = ranking.around(history, places)
         scores = ranking.scores(history, area, clues, self._postings.sizes({history[at] for at in area}))
         # An entry with no match of its own can be the answer to a question, but not to a look-up.
@@ -94,7 +103,7 @@ class _Search:
     def _look_up(self, term: Term) -> Clue:
         expression = term.expression
         if expression not in self._clues:
-            holders = self._postings.holders(expression)
+            holders = self._postings.holders(expression, self._enough)
             self._clues[expression] = Clue(term, holders.messages, holders.share)
         return self._clues[expression]
 

@@ -5,7 +5,7 @@ import sqlite3
 from bisect import bisect_left
 from collections.abc import Iterator
 
-_SPAN = 8192
+_GAP = 2048
 
 
 class History:
@@ -40,10 +40,16 @@ class History:
             self._sorted.sort()
             self._ref = ref
 
-    def spans(self) -> Iterator[tuple[int, int, int]]:
-        """Ranges that cover the ids, newest first, with how many each has."""
-        ids, stop = self._sorted, len(self._sorted)
-        while stop:
-            start = bisect_left(ids, ids[stop - 1] - _SPAN, hi=stop)
-            yield ids[start], ids[stop - 1], stop - start
-            stop = start
+    def spans(self) -> Iterator[tuple[int, int]]:
+        """Ranges that cover the ids, newest first. They skip the wide gaps that other conversations fill."""
+        ids, at = self._sorted, len(self._sorted) - 1
+        while at >= 0:
+            last = ids[at]
+            while (start := bisect_left(ids, ids[at] - _GAP, hi=at)) < at:
+                at = start
+            yield ids[at], last
+            at -= 1
+
+    def since(self, message: int) -> int:
+        """How many of the ids are this one or newer."""
+        return len(self._sorted) - bisect_left(self._sorted, message)

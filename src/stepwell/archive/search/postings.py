@@ -10,9 +10,6 @@ import msgspec
 from stepwell.archive.search.history import History
 from stepwell.archive.search.text import columns
 
-_EVERYWHERE = 2048
-"""A term in this many messages of one span says too little to be worth reading further back."""
-
 
 def index(db: sqlite3.Connection, message: int, text: str) -> None:
     db.execute("INSERT INTO search (rowid, words, parts) VALUES (?, ?, ?)", (message, *columns(text)))
@@ -42,28 +39,43 @@ class Postings:
         """The message at each position."""
         self.cost = 0
         """How many ids the terms have taken so far."""
-        self._own = history.distinct
+        self._own, self._since = history.distinct, history.since
         self._spans = list(history.spans())
         """The rest of the index is not read."""
 
-    def holders(self, expression: str) -> Holders:
+    def holders(self, expression: str, enough: int) -> Holders:
+        """Newest first. A term in `enough` messages says too little to be worth reading further back."""
         found: set[int] = set()
-        seen = 0
         # SQLite gathers all that a prefix matches before it looks at the range, so once must do.
-        for first, last, count in [(0, 2**62, len(self._own))] if "*" in expression else self._spans:
-            ids = self._ids(
-                "SELECT json_group_array(rowid) FROM search WHERE search MATCH ? AND rowid BETWEEN ? AND ?",
-                expression,
-                first,
-                last,
-            )
-            self.cost += len(ids)
-            own = self._own.intersection(ids)
-            found |= own
-            seen += count
-            if len(own) >= _EVERYWHERE:
-                break
-        return Holders(found, len(found) / (seen + 1))
+        for first, last in [(0, 2**62)] if "*" in expression else self._spans:
+            limit = enough
+            while first <= last:
+                ids = self._ids(
+                    """SELECT json_group_array(rowid) FROM (SELECT rowid FROM search
+                       WHERE search MATCH ? AND rowid BETWEEN ? AND ? ORDER BY rowid DESC LIMIT ?)""",
+                    *(expression, first, last, limit),
+                )
+                self.cost += len(ids)
+                found |= self._own.intersection(ids)
+                if len(found) >= enough:
+                    return Holders(found, len(found) / (self._since(min(ids)) + 1))
+                last, limit = min(ids) - 1 if len(ids) == limit else -1, limit * 16
+        return Holders(found, len(found) / (len(self._own) + 1))
+
+    def indexed(self) -> int:
+        """About how many messages all conversations have."""
+        return int(self._db.execute("SELECT coalesce(max(id), 0) FROM messages").fetchone()[0])
+
+    def positions(self, messages: Collection[int]) -> list[int]:
+        """Where they stand. One message can stand in thousands of places, and then the latest will do."""
+        return self._ids(
+            """SELECT json_group_array(place.value) FROM json_each(?) AS message, json_each((
+                 SELECT json_group_array(position) FROM (
+                   SELECT position FROM entries INDEXED BY entries_by_message
+                   WHERE entries.message = message.value AND conversation = ? AND position < ?
+                   ORDER BY position DESC LIMIT 30))) AS place""",
+            *(json.dumps(list(messages)), self._conversation, len(self.history)),
+        )
 
     def sizes(self, messages: Collection[int]) -> dict[int, int]:
         """In stored bytes."""

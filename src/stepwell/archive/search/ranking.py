@@ -5,12 +5,11 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import compress, count
 
 from stepwell.archive.search.query import Kind, Term
 
 _SHORTLIST = 80
-_POOL = 4000
+_POOL = 2500
 _NEAR = {-2: 0.4, -1: 0.5, 1: 0.6, 2: 0.4}
 """How much of a term's weight reaches an entry so many places on: a reply seldom repeats the question."""
 _ECHO = 0.15
@@ -57,14 +56,6 @@ def _narrowed(messages: set[int], clues: Sequence[Clue]) -> set[int]:
         if len(messages) > _POOL and len(both := messages & clue.messages) >= _SHORTLIST:
             messages = both
     return messages if len(messages) <= _POOL else set(sorted(messages)[-_POOL:])
-
-
-def positions(history: Sequence[int], messages: set[int]) -> list[int]:
-    """Where they stand. One message can stand in thousands of places, and then the latest will do."""
-    places = defaultdict(list)
-    for at in compress(count(), map(messages.__contains__, history)):
-        places[history[at]].append(at)
-    return [at for found in places.values() for at in found[-30:]]
 
 
 def around(history: Sequence[int], places: Sequence[int]) -> set[int]:
