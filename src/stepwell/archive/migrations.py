@@ -52,6 +52,7 @@ MIGRATIONS: list[tuple[str, ...]] = [
             handle TEXT PRIMARY KEY,
             conversation INTEGER NOT NULL REFERENCES conversations ON DELETE CASCADE,
             last INTEGER NOT NULL) WITHOUT ROWID""",
+        "CREATE TABLE forgotten (name TEXT PRIMARY KEY, at REAL NOT NULL) WITHOUT ROWID",
         """CREATE VIRTUAL TABLE search USING fts5(
             words, parts, content='', columnsize=0, tokenize='porter unicode61')""",
     ),

@@ -133,7 +133,7 @@ class Archive:
 
     def lock(self, name: str) -> BaseFileLock:
         """The right to write a conversation. The system takes it back when the process dies."""
-        path = self._home / "locks" / hashlib.blake2b(checked(name).encode(), digest_size=12).hexdigest()
+        path = self._home / "locks" / _mark(name)
         lock = FileLock(path, mode=0o600, thread_local=False)
         try:
             path.parent.mkdir(mode=0o700, exist_ok=True)
@@ -160,7 +160,11 @@ class Archive:
         """Delete it, and rewrite the file so that none of its text is left in the index or on free pages."""
         lock = self.lock(record.name)
         try:
-            self.delete(record)
+            with self._database.writing(durable=True) as db:
+                self.delete(record)
+                db.execute(
+                    "INSERT OR REPLACE INTO forgotten VALUES (?, ?)", (_mark(record.name), time.time())
+                )
         finally:
             lock.release()
         try:
@@ -170,6 +174,12 @@ class Archive:
                 f"{record.name} is deleted, but its text may stay in the file until the next forget: {error}"
             ) from error
 
+    def forgotten_at(self, name: str) -> float:
+        """When it was last forgotten, or 0. A host with its own record must not bring it back unasked."""
+        with self._database.reading() as db:
+            row = db.execute("SELECT at FROM forgotten WHERE name = ?", (_mark(name),)).fetchone()
+        return float(row[0]) if row else 0
+
     def _scrub(self) -> None:
         with self._database.writing() as db:
             db.execute("INSERT INTO search (search) VALUES ('optimize')")
@@ -177,6 +187,11 @@ class Archive:
             db.execute("VACUUM")
             if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
                 raise ArchiveError(f"another process is using the archive {self._database.path}")
+
+
+def _mark(name: str) -> str:
+    """Stands for a name in a file name, and where the name itself must not be kept."""
+    return hashlib.blake2b(checked(name).encode(), digest_size=12).hexdigest()
 
 
 def _delete_message(db: sqlite3.Connection, message: int) -> None:

@@ -183,3 +183,18 @@ def test_no_session_that_gives_trouble_ends_the_run_or_is_harmed_by_it(tmp_path)
             assert [found[id] for id in (taken, refused, slow)] == ["compacted", "failed", "timed-out"]
             assert "Out of credit." in text
         box.assert_reopens(slow, refused, torn, taken, with_plugin=False)
+
+
+def test_a_forgotten_session_stays_so_and_a_block_across_the_protected_zone_stalls_nothing(tmp_path):
+    with workplace(tmp_path, "sdk", 64_000, {"gapMs": 0, "timeoutMinutes": 1}) as agent:
+        box = agent.box
+        with box.start() as dsh:
+            forgotten, kept = dsh.session(), dsh.session()
+            agent.run(forgotten, "The bittern is a secret.")
+            agent.run(kept, RULE, agent.readings(24, 2000))
+        stepwell(box, "forget", forgotten.id)
+        with box.start() as dsh:
+            assert dsh.resume(kept.id).command("/compact-all")["kind"] == "success"
+        results = {result["session"]: result for result in state_of(box, "sdk")["lastResults"]}
+        assert (results[kept.id]["outcome"], results[kept.id]["reason"]) == ("compacted", "")
+        assert "forgotten" in results[forgotten.id]["reason"] and "bittern" not in stepwell(box, "list")

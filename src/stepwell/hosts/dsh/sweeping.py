@@ -91,6 +91,9 @@ class _Host:
         since = time.time() - self._engine.config.current().sweep_max_age_days * 86_400
         sessions = self._ask("list", {"since": since})["sessions"]
         self._skips = {found["name"]: found["skip"] for found in sessions if found["skip"]}
+        for found in sessions:
+            if self._engine.archive.forgotten_at(found["name"]) > found["used"]:
+                self._skips[found["name"]] = ("nothing", "forgotten, and not used since")
         return [Candidate(found["name"], found["used"], found["root"]) for found in sessions]
 
     def busy(self, name: str) -> bool:
