@@ -75,6 +75,7 @@ def test_a_useless_summarizer_never_wedges_a_chinese_session(tmp_path, bad):
             session = dsh.session()
             calls = agent.run(session, "逐个阅读笔记，端口用 8150。", agent.readings(120, 1200, chinese=True))
             texts = checkpoints(session.events())
+            assert bad.hang or dsh.output.count("The summarizer is failing") == 1
         assert len(calls) == 121 and not box.model.refused
         assert 0 < len(box.model.summaries) <= 60
         assert texts and all("listed by rule" in text for text in texts)

@@ -46,7 +46,7 @@ class Sessions:
         actions: dict[str, Callable[[Mirror, Params], Params]] = {
             "sync": lambda mirror, params: {},
             "step": lambda mirror, params: {
-                "notice": self._engine.config.fault,
+                "warning": self._engine.config.fault,
                 **self._step(mirror, params),
             },
             "recall": self._recall,
@@ -138,7 +138,10 @@ class Sessions:
             self._engine.release(live.mirror.conversation, close=True)
 
     def _step(self, mirror: Mirror, params: Params) -> Params:
-        """Answers with what to commit; or `stock`, to leave it to DSH; or a `notice` for the user."""
+        """Answers with what to commit; or `stock`, to leave it to DSH; or a `notice` for the user.
+
+        A notice stands until the next step. A `warning` is only told.
+        """
         conversation, occasion = mirror.conversation, Occasion(params["occasion"])
         shape, settings = conversation.notes.shape, conversation.config.current()
         if shape is None or not shape.window:
@@ -160,6 +163,10 @@ class Sessions:
             return {"notice": str(error)}
         answer = _changes(mirror, planned, incoming)
         conversation.conclude(planned, occasion)
+        if planned.digests and conversation.supply.trouble():
+            answer["warning"] = (
+                "The summarizer is failing, so digests stand in for summaries until it is back."
+            )
         # DSH's summary is slow, but after a refusal it is better than ending the turn.
         last_resort = occasion is Occasion.OVERFLOW and conversation.automatic and not planned.commits
         return answer | ({"stock": {"auto": True}} if last_resort else {})
@@ -190,9 +197,9 @@ class Sessions:
 
     def _status(self, mirror: Mirror, params: Params) -> Params:
         notes = mirror.conversation.notes
-        lines = [f"Last decision: {notes.decision or 'none yet'}.", self._engine.config.fault]
-        lines.insert(1, f"Last observation: {notes.observation or 'none yet'}.")
-        return {"text": "\n".join(filter(None, lines))}
+        decision, observation = notes.decision or "none yet", notes.observation or "none yet"
+        text = f"Last decision: {decision}.\nLast observation: {observation}."
+        return {"text": text, "problem": self._engine.config.fault}
 
 
 def _pins_changed(conversation: Conversation, text: str) -> Params:

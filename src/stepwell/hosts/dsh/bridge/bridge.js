@@ -130,7 +130,7 @@ export class Bridge {
       if (signal.aborted || this.sidecar.stopped) return plan;
       this.faults.report(error);
     }
-    const text = this.faults.describe() || plan.notice;
+    const text = this.faults.describe() || plan.notice || plan.warning;
     if (text) this.tell(agent, text);
     return plan;
   }

@@ -106,7 +106,9 @@ export function registerStatus(ctx, faults, running) {
       const link = running()?.link(agent);
       if (faults.current || !link || link.notice)
         throw new Error(`Stepwell: ${faults.describe() || link?.notice}`);
-      return (await link.ask('status')).text;
+      const { text, problem } = await link.ask('status');
+      if (problem) throw new Error(`Stepwell: ${problem}`);
+      return text;
     },
   );
 }

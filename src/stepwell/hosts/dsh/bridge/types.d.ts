@@ -39,4 +39,5 @@ export interface Plan {
   /** Leave the decision to DSH's engine, with these keys set on it. */
   stock?: { auto: boolean; thresholdRatio?: number; retainRatio?: number };
   notice?: string;
+  warning?: string;
 }
