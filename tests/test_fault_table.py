@@ -405,3 +405,21 @@ def test_a_dead_model_costs_an_idle_conversation_nothing_and_a_polled_one_little
             clock.now += 60
             talk.send()
         assert len(asked) <= 24 * 3600 / 300 + 20
+
+
+def test_a_summarizer_with_a_smaller_window_gets_spans_that_it_can_read(tmp_path):
+    clock, refused = Clock(), []
+
+    def summarize(prompt):
+        if (size := cost([user(prompt)])) > 2_500:
+            refused.append(size)
+            raise ValueError("This model's maximum context length is 2500 tokens.")
+        return SUMMARY
+
+    with Talk(tmp_path, summarize, window=100_000) as talk:
+        clock.drive(talk)
+        talk.send(user("Read the notes."))
+        while not talk.rewrites:
+            clock.now += 10
+            talk.work(1)
+        assert 0 < len(refused) <= 3 and SUMMARY in talk.checkpoints and "listed by rule" not in talk.text

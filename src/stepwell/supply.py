@@ -7,11 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from stepwell.archive.record import Notes
-from stepwell.distill.acceptance import accept
+from stepwell.distill.acceptance import SummaryError, accept
 from stepwell.distill.making import make_block, make_digest, too_small
 from stepwell.distill.observer import Observer, Summarizer
 from stepwell.distill.prompts import build_prompt
 from stepwell.errors import ArchiveError
+from stepwell.formats.overflow import overflow_in
 from stepwell.settings import Settings
 from stepwell.stored_tower import StoredTower
 from stepwell.tower import tokens
@@ -27,6 +28,7 @@ log = logging.getLogger(__name__)
 _STRIKES = 3
 """Refusals of one span by a model that otherwise works, after which its digest stays."""
 _REPAIRS_AT_ONCE = 4
+_FRAMING = 600
 
 
 @dataclass(slots=True)
@@ -44,6 +46,8 @@ class Supply:
     demand: Demand = Demand.AHEAD
     purse: float = float("inf")
     """The input that may still be spent on the present demand, in estimates."""
+    readable: dict[str, float] = field(default_factory=dict)
+    """The real tokens to send at most, for each route whose model has refused a prompt as too long."""
     closed: bool = False
     _tries: Counter[Job] = field(default_factory=Counter)
     _strikes: Counter[Job] = field(default_factory=Counter)
@@ -77,7 +81,7 @@ class Supply:
         """False when the job cannot start now."""
         if self.summarizer is None or job in self.pending or job.tokens > self.purse:
             return False
-        if not self.observer.submit(_Errand(self, job, lines, self.summarizer, redo)):
+        if not self.observer.submit(_Errand(self, job, self._narrowed(lines), self.summarizer, redo)):
             return False
         self.purse -= job.tokens
         self.stored.tower = replace(self.stored.tower, pending=self.pending | {job})
@@ -92,8 +96,12 @@ class Supply:
     def trouble(self) -> Reason | None:
         return self.observer.trouble(self.summarizer.route) if self.summarizer else None
 
+    def _narrowed(self, lines: Lines) -> Lines:
+        most = self.readable.get(self.summarizer.route) if self.summarizer else None
+        return replace(lines, observer_input=min(lines.observer_input, most / lines.scale)) if most else lines
+
     def _order(self, lines: Lines, summarizer: Summarizer) -> Reason:
-        jobs, reason = observe(self.stored.tower, lines, self.demand)
+        jobs, reason = observe(self.stored.tower, self._narrowed(lines), self.demand)
         wanted: list[tuple[Job, int | None]] = []
         for job in jobs:
             if too_small(job, lines) or self._strikes[job] >= _STRIKES:
@@ -161,8 +169,21 @@ class _Errand:
         with supply.changed:
             material = supply.stored.material(job)
             spend.calls += 1
-        prompt = build_prompt(material, settings, lines.real(summary_size(job, lines)), lines.observer_input)
-        answer = await self.summarizer.ask(prompt, settings.summary_max_tokens or None)
+        # Originals that the view holds only in part would cost far more than the job was priced at.
+        most = (
+            min(lines.observer_input, job.tokens * 1.2 + _FRAMING)
+            if material.clipped
+            else lines.observer_input
+        )
+        prompt = build_prompt(material, settings, lines.real(summary_size(job, lines)), most)
+        try:
+            answer = await self.summarizer.ask(prompt, settings.summary_max_tokens or None)
+        except SummaryError as error:
+            if overflow := overflow_in(str(error)):
+                refused = min(lines.real(tokens.estimate(str(prompt))), overflow.window or lines.window)
+                with supply.changed:
+                    supply.readable[self.summarizer.route] = max(refused * 0.6, 2 * _FRAMING)
+            raise
         with supply.changed:
             spend.input += answer.input_tokens or lines.real(tokens.estimate(str(prompt)))
             spend.output += answer.output_tokens or lines.real(tokens.estimate(answer.text))

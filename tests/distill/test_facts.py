@@ -130,7 +130,10 @@ def test_only_a_persons_answer_or_refusal_counts_among_results(name, result, fai
         ("cat > 说明.md <<EOF\nrm not-run.py\nEOF", ["说明.md"]),
         ("sed -i 's/a/b/' x.py 2>/dev/null", ["x.py"]),
         (r"Move-Item src\a.py src\b.py", ["src/b.py (was src/a.py)"]),
-        ("rm *.pyc; rm $FILE; git rm --cached kept.py; ls 2>&1; echo 'unclosed", []),
+        ("rm a.py; echo 'unclosed", []),
+        ("sed -i -e 's/foo/bar/' -e 's/baz/qux/' f", ["f"]),
+        ("grep -n '>' notes.html", []),
+        ("# check that count > limit\necho '# a > b' > c.txt", ["c.txt"]),
         ("rm *.pyc; rm $FILE; git rm --cached kept.py; ls 2>&1", []),
     ],
 )
@@ -143,7 +146,10 @@ def test_patches_change_files_and_views_and_failures_do_not():
     facts = facts_of(
         ("apply_patch", {"input": patch}),
         ("str_replace_editor", {"command": "view", "path": "seen.py"}),
-        ("write", {"file_path": "denied.py"}, "Permission denied", True),
+        ("write", {"file_path": "denied.py"}, "No.", True),
+        ("write", {"file_path": "unflagged.py"}, "Error: PermissionError"),
+        ("edit", {"file_path": "unflagged.py"}, '{"error": "no match"}'),
+        ("bash", {"command": "rm data.db"}, "rm: cannot remove\nexit code 1"),
     )
     assert list(map(str, facts.changes)) == ["b.py (was a.py)", "c.py (deleted)"]
 
@@ -157,3 +163,61 @@ def test_terms_are_names_and_the_much_used_outlast_the_printed():
     terms = [term.text for term in Material(entries).facts(100).terms]
     assert {"retry_budget", "deploy/staging.toml", "printed_0"} <= set(terms)
     assert not {"3.14", "plain", "printed_499"} & set(terms)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "result", "quoted"),
+    [
+        ("ask_user", {"question": "Where?"}, "Use the replica.", [("Use the replica.", "Where?")]),
+        ("ask_user", {"question": "Where?"}, '{"answer": "Frankfurt"}', [("Frankfurt", "Where?")]),
+        ("ask_user", {"question": "Where?"}, "Error: nobody answered", []),
+        (
+            "edit",
+            {"path": "a"},
+            "The user rejected it; the user said: No tabs.",
+            [("No tabs.", "edit a (a call, refused)")],
+        ),
+        ("bash", {"command": "cat a"}, "The user rejected it; the user said: No tabs.", []),
+    ],
+)
+def test_answers_in_formats_that_flag_nothing(name, arguments, result, quoted):
+    assert [(quote.text, quote.question) for quote in facts_of((name, arguments, result)).quotes] == quoted
+
+
+@pytest.mark.parametrize(
+    ("before", "said", "question"),
+    [
+        ("Tell me which.\n1. Keep it\n2. Drop it", "2", "Tell me which. 1. Keep it 2. Drop it"),
+        (
+            "Done. Delete the backups?",
+            "Yes, go ahead and do that, but leave the ones from March.",
+            "Delete the backups?",
+        ),
+        ("Done. Delete the backups?", "Leave that aside and write the migration for the ledger table.", ""),
+        ("That is done.", "Go on.", ""),
+    ],
+)
+def test_a_reply_that_means_nothing_alone_comes_with_what_it_answers(before, said, question):
+    (quote,) = Material([Entry.of(2, Message(Origin.HUMAN, said))], before=before).facts(2000).quotes
+    assert quote.question == question
+
+
+def test_many_long_paths_share_their_folder_before_any_is_left_out(tmp_path):
+    folder = "/home/dev/projects/customer-portal/packages/backend/source"
+    with Talk(tmp_path) as talk:
+        talk.send(user("Write the readers."))
+        for number in range(80):
+            talk.call("Written.", "write", path=f"{folder}/r{number}.py", content=prose(number, 600))
+        talk.work(30)
+        changed = " ".join(re.findall(r"^Changed: .*", talk.checkpoints, re.M))
+        assert f"(… is {folder})" in changed and all(f"/r{number}.py" in changed for number in range(80))
+
+
+def test_a_result_that_is_continued_as_another_conversation_keeps_its_quotes(tmp_path):
+    rule = 'Use port 8150;\n"8143" is taken.'
+    with Talk(tmp_path / "first") as first, Talk(tmp_path / "second") as second:
+        first.send(user(rule))
+        second.send(*first.work(30))
+        for number in range(100, 140):
+            second.send(*step(number))
+        assert second.rewrites and f'"{rule}"' in second.checkpoints

@@ -19,7 +19,7 @@ class Simulation:
         self.tower, self.entries, self.ledger = Tower(), [], {}
         self.closed = set()
         """Refs at which a step was committed while it was the last, so that nothing could join it."""
-        self.observation = None
+        self.demand, self.observation = Demand.AHEAD, None
 
     def add(self, messages):
         entries = [Entry.of(ref, message) for ref, message in enumerate(messages, len(self.entries) + 1)]
@@ -28,7 +28,7 @@ class Simulation:
 
     def decide(self, occasion=Occasion.REQUEST):
         if not self.with_model:
-            digests, self.observation = observe_by_rule(self.tower, self.lines, Demand.AHEAD, self._digest)
+            digests, self.observation = observe_by_rule(self.tower, self.lines, self.demand, self._digest)
             self._keep(digests)
         planned = plan(self.tower, self.lines, occasion, self._digest, len(self.entries))
         self._keep(planned.digests)
@@ -53,7 +53,8 @@ class Simulation:
 
     def _order(self):
         if self.with_model:
-            jobs, self.observation = observe(self.tower, self.lines, Demand.AHEAD)
+            jobs, self.observation = observe(self.tower, self.lines, self.demand)
+            assert all(still_wanted(self.tower, job) for job in jobs), "it would be ordered again for ever"
             self.tower = replace(self.tower, pending=self.tower.pending.union(jobs))
 
     def _summarize(self, job):

@@ -11,6 +11,7 @@ from stepwell.tower.ledger import State, states
 from stepwell.tower.lines import Shape, draw_lines
 from stepwell.tower.message import Call, Message, Origin, Result
 from stepwell.tower.plan import Occasion
+from stepwell.tower.stock import Demand
 from stepwell.tower.view import Checkpoint, checkpoints_of, entries_of, into_steps, protected_from, size
 from support.policy import Simulation
 from support.work import prose
@@ -90,6 +91,7 @@ def test_any_history_gives_a_sound_view_under_the_ceiling(seed):
         before = run.tower.view
         refused = 5 * (size(before) > lines.trigger / 2)
         occasion = rng.choices(list(Occasion), [90, 6, refused, 2])[0]
+        run.demand = rng.choices(list(Demand), [90, 5, 5])[0]
         planned = run.decide(occasion)
         if occasion in (Occasion.TURN_END, Occasion.ASKED):
             zone = protected_from(before, lines.protected_steps)

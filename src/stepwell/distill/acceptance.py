@@ -7,7 +7,12 @@ from typing import Literal
 from stepwell.tower import tokens
 from stepwell.tower.checkpoint import LABEL
 
-_THINKING = re.compile(r"\A\s*<(think|thinking|reasoning)>.*?(?:</\1>|\Z)", re.DOTALL)
+# Some servers put the opening tag in the prompt, so only the closing one comes back.
+_THINKING = re.compile(r"\A\s*<(think|thinking|reasoning)>.*?(?:</\1>|\Z)|\A.*?</think>\s*\n", re.DOTALL)
+_DECLINED = re.compile(
+    r"(?:I(?:['’]m| am) (?:sorry|unable|not able)|Sorry,|I (?:can['’]?t|cannot)"
+    r"|抱歉|对不起|很抱歉|我(?:无法|不能)).{0,200}"
+)
 _TOOL_CALL = re.compile(
     r"<[|｜]+(?:DSML|tool[_▁ ]calls?)|^\s*<(?:tool_call|function_calls?|invoke|tool_use)\b|\[TOOL_CALLS\]"
     r"|\A\s*(?:```\w*\s*)?[\[{][\s{]*\"(?:tool_calls|function|name|tool|type|id)\"\s*:"
@@ -16,11 +21,14 @@ _TOOL_CALL = re.compile(
 )
 _STANDING = re.compile(r"^[\W_]*STANDING[\W_]*[:：](.*)$", re.MULTILINE)
 _FORGED = re.compile(
-    r"^[\W_]*(?:User said\b|m\d{5,}\s+[\"“]|\[b\d{5,} · T|</?compacted-summary>)", re.IGNORECASE
+    r"^[\W_]*(?:User said\b|(?:User|Human|用户)[*_]*[:：]|Pinned by the user|m\d{5,}\s+[\"“]|\[b\d{5,} · T"
+    r"|</?compacted-summary>)",
+    re.IGNORECASE,
 )
 _ATTRIBUTED = re.compile(
-    r"(?:\b(?:user|human)\b|用户)[^\"“「\n.。]{0,20}?"
-    r"(?:said|says|wrote|asked|told|instruct|order|request|demand|stated|approved|words|[:：说要求指示命令])"
+    r"(?:\b(?:user|human)(?:['’]s(?: \w+)?| \w+ly| also| then| has| had| first| later| just| \([^)]*\))*"
+    r"(?: (?:said|says|wrote|asked|told|instruct|order|request|demand|stated|approved|words|message)|:)"
+    r"|用户(?:[:：]|\w{0,3}?(?:说|要求|指示|命令|原话|表示|批准)))"
     r"[^\"“「\n.。]{0,30}(?:[\"“「]([^\"”」\n]{4,})[\"”」]|(?<=\s)'([^\n]{4,}?)'(?!\w))",
     re.IGNORECASE,
 )
@@ -63,6 +71,8 @@ def accept(answer: Answer, largest: float, said: str) -> Summary:
         )
     if answer.ended == "tool-call" or _TOOL_CALL.search(text):
         raise SummaryError("the model called a tool instead of summarizing")
+    if _DECLINED.fullmatch(text.strip()):
+        raise SummaryError("the model declined to summarize")
     refs = {int(ref) for line in _STANDING.findall(text) for ref in re.findall(r"m(\d{1,9})", line)}
     lines = (_honest(line, said) for line in _STANDING.sub("", text).splitlines() if not _FORGED.match(line))
     text = LABEL.sub(r"- \g<0>", "\n".join(line for line in lines if line.strip()).strip())

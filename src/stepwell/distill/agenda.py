@@ -10,7 +10,7 @@ _MARKS = {"completed": "[x]", "in_progress": "[>]", "cancelled": "[-]"}
 
 def agendas(calls: Iterable[Exchange]) -> Iterator[Agenda]:
     for exchange in calls:
-        if exchange.result is None or exchange.failed:
+        if exchange.result is None or exchange.did_nothing:
             continue
         if exchange.tool in ("todowrite", "updateplan", "writetodos"):
             items = exchange.arguments.get("todos", exchange.arguments.get("plan"))

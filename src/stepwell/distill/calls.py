@@ -8,6 +8,13 @@ from typing import Any
 
 from stepwell.tower.message import Call, Entry, Result
 
+BAD_EXIT = re.compile(r"exit(?:ed with)?[ _]code\"?:? ?[1-9]", re.IGNORECASE)
+_ERROR = re.compile(
+    r"\s*(?:(?:\w*Error|ERROR|error)[: ]|Traceback|Permission denied|\{\s*\"error\"\s*:\s*[\"{t]"
+    r"|The user (?:doesn't want|rejected|denied|declined))"
+)
+_COMPOUND = re.compile(r"[;&|\n]")
+
 
 @dataclass(frozen=True, slots=True)
 class Exchange:
@@ -25,6 +32,16 @@ class Exchange:
     @property
     def failed(self) -> bool:
         return self.result is not None and self.result.failed
+
+    @property
+    def did_nothing(self) -> bool:
+        """Chat messages have no flag for a failure, so the text is read too. A chain may fail part-way."""
+        if self.result is None or self.result.failed:
+            return True
+        if _COMPOUND.search(self.command.strip()):
+            return False
+        text = self.result.text
+        return bool(_ERROR.match(text) or (self.command and BAD_EXIT.search(text[:200] + text[-200:])))
 
     def text(self, *names: str) -> str:
         """The first of these arguments that is text."""

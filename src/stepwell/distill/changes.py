@@ -8,17 +8,20 @@ from collections.abc import Iterable, Iterator
 from stepwell.distill.calls import Exchange
 from stepwell.tower.facts import Change
 
-_WRITES = re.compile(r"write|edit|replace|create|insert|append|patch|save")
+WRITES = re.compile(r"write|edit|replace|create|insert|append|patch|save")
 _DELETES = re.compile(r"delete|remove")
 _PATCH = re.compile(r"^\*\*\* (Add File|Update File|Delete File|Move to): (.+)$", re.MULTILINE)
 _HEREDOC = re.compile(r"<<-?\s*(['\"]?)(\w+)\1([^\n]*)\n.*?^\s*\2\s*$", re.DOTALL | re.MULTILINE)
 _NOT_PLAIN = re.compile(r"[*?$`{}()\n]|^/dev/|^-|^\d$|^nul$|^$")
+_NO_COMMAND = re.compile(r"""('[^']*'|"[^"]*")|(?<!\S)#[^\n]*""")
+"""A comment. Quoted text is matched only to be passed over."""
+_QUOTED_OPERATOR = re.compile(r"""(?<!\S)(['"])[;&|<>]+\1""")
 _COMMAND_CHARS = 200_000
 
 
 def changes(calls: Iterable[Exchange]) -> Iterator[Change]:
     for exchange in calls:
-        if exchange.result is not None and not exchange.failed:
+        if not exchange.did_nothing:
             yield from _changes(exchange)
 
 
@@ -32,7 +35,7 @@ def _changes(exchange: Exchange) -> Iterator[Change]:
     elif source and target and re.search("move|rename", exchange.tool):
         yield Change(_plain(target), "moved", _plain(source))
     elif exchange.path and exchange.text("command") != "view":
-        if _WRITES.search(exchange.tool):
+        if WRITES.search(exchange.tool):
             yield Change(_plain(exchange.path))
         elif _DELETES.search(exchange.tool):
             yield Change(_plain(exchange.path), "deleted")
@@ -54,9 +57,8 @@ def _patched(patch: str) -> Iterator[Change]:
 
 
 def _run(command: str) -> Iterator[Change]:
-    lexer = shlex.shlex(
-        _HEREDOC.sub(r"\3", command).replace("\\\n", " "), posix=True, punctuation_chars=";&|<>\n"
-    )
+    command = _NO_COMMAND.sub(r"\1", _HEREDOC.sub(r"\3", command).replace("\\\n", " "))
+    lexer = shlex.shlex(_QUOTED_OPERATOR.sub("''", command), posix=True, punctuation_chars=";&|<>\n")
     # A backslash is a folder separator on Windows far more often than an escape in a plain command.
     lexer.whitespace, lexer.whitespace_split, lexer.escape, lexer.commenters = " \t\r", True, "", ""
     try:
@@ -87,7 +89,7 @@ def _command(words: list[str], folder: str) -> Iterator[Change]:
         words = words[1:]
     name, given = "".join(words[:1]).lower(), [word for word in words[1:] if not word.startswith("-")]
     if name == "sed" and any(word.startswith(("-i", "--in-place")) for word in words):
-        name, given = "touch", [word for word in given if word][1:]
+        name, given = "touch", [word for word in given if word][max(1, words.count("-e")) :]
     elif name in ("set-content", "add-content", "out-file"):
         name, given = "touch", given[:1]
     if not given or "--cached" in words or any(_NOT_PLAIN.search(word) for word in given):

@@ -6,7 +6,7 @@ What was asked and what was changed stand in the checkpoint anyway, as facts.
 import re
 from collections.abc import Sequence
 
-from stepwell.distill.calls import Exchange, exchanges
+from stepwell.distill.calls import BAD_EXIT, Exchange, exchanges
 from stepwell.tower import tokens
 from stepwell.tower.facts import shorten
 from stepwell.tower.ledger import Block
@@ -16,7 +16,6 @@ _RAN, _FAILED, _WROTE, _EARLIER = "Ran: ", "Failed: ", "The model wrote: ", "Ear
 _SHARES = {_EARLIER: 3, _RAN: 4, _FAILED: 3, _WROTE: 3}
 _BETWEEN = " ‖ "
 _ITEM_TOKENS = 40
-_BAD_EXIT = re.compile(r"exit(?:ed with)?[ _]code\"?:? ?[1-9]", re.IGNORECASE)
 _ERROR_LINE = re.compile(r"^.{0,200}(?:Error|error|ERROR|FAILED|Exception|denied|not found).*$", re.MULTILINE)
 
 
@@ -54,7 +53,7 @@ def _failure(exchange: Exchange) -> str:
     if exchange.result is None:
         return ""
     text = exchange.result.text
-    if not exchange.failed and not (exchange.command and _BAD_EXIT.search(text[:200] + text[-200:])):
+    if not exchange.did_nothing and not (exchange.command and BAD_EXIT.search(text[:200] + text[-200:])):
         return ""
     errors = _ERROR_LINE.findall(text[-4000:])
     cause = errors[-1] if errors else text.strip()[:200]

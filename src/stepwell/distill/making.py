@@ -34,6 +34,10 @@ class Material:
         return sum(originals) + sum(child.source for child in self.children)
 
     @property
+    def clipped(self) -> bool:
+        return any(entry.keep is not None for entry in self.entries)
+
+    @property
     def said(self) -> str:
         """All that a summary may present as the user's words."""
         own = quotes(self.entries, list(exchanges(self.entries)), "")

@@ -23,7 +23,7 @@ def summarizer_of(summarize: Summarize) -> Summarizer:
                 text = await text
         except SummaryError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise SummaryError(f"{type(error).__name__}: {error}", _retry_after(error)) from error
         if not isinstance(text, str):
             raise SummaryError(f"summarize returned {type(text).__name__}, not text")
@@ -48,7 +48,7 @@ def _in_thread(summarize: Summarize, prompt: str) -> Awaitable[str | Awaitable[s
     return asyncio.wrap_future(result)
 
 
-def _retry_after(error: Exception) -> float | None:
+def _retry_after(error: BaseException) -> float | None:
     """From the error itself, or from the response that the official SDKs and urllib attach to theirs."""
     headers = getattr(getattr(error, "response", error), "headers", None) or {}
     return seconds_until(getattr(error, "retry_after", None) or headers.get("retry-after"))

@@ -11,6 +11,7 @@ from stepwell.tower.lines import Lines
 from stepwell.tower.message import range_name, ref_name
 
 _HEADER = re.compile(r"\[b(\d{5,9}) · T(\d{1,4}) ·")
+_QUOTE = re.compile(r'^ ?m\d{5,} "(.*?)"(?= \((?:in reply|the latest)|$)', re.MULTILINE | re.DOTALL)
 _NOTE = "Earlier history, not a new request."
 _DIGEST_NOTE = "Earlier history listed by rule, not a new request."
 _LABELS = {"said": "User said:", "changed": "Changed:", "todo": "Todo list:", "plan": "Approved plan:"}
@@ -33,8 +34,13 @@ class Sheet:
     changes: list[Change] = field(default_factory=list)
     unlisted: int = 0
     """Changed files for which there was no room."""
+    folder: str = ""
+    """Where room is short, the folder that many of them share is written once."""
     agendas: list[Agenda] = field(default_factory=list)
     terms: list[str] = field(default_factory=list)
+
+    def spell(self, change: Change) -> str:
+        return str(change).replace(f"{self.folder}/", "…/") if self.folder else str(change)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,8 +67,9 @@ def write(sheet: Sheet, lines: Lines, secret: str) -> str:
     parts = [f"{_DIGEST_NOTE if block.digest else _NOTE} Originals: {recall}.", block.summary, *_said(sheet)]
     for agenda in sheet.agendas:
         parts.append(f"{_LABELS[agenda.kind]} (the model's, as of {ref_name(agenda.ref)})\n{agenda.text}")
-    if listed := [*map(str, sheet.changes), *([f"{sheet.unlisted} more"] if sheet.unlisted else [])]:
-        parts.append(f"{_LABELS['changed']} {', '.join(listed)}")
+    if listed := [*map(sheet.spell, sheet.changes), *([f"{sheet.unlisted} more"] if sheet.unlisted else [])]:
+        folder = f"(… is {sheet.folder}) " if sheet.folder and sheet.changes else ""
+        parts.append(f"{_LABELS['changed']} {folder}{', '.join(listed)}")
     if sheet.terms:
         parts.append(f"Terms: {', '.join(sheet.terms)}")
     body = "\n".join(part for part in parts if part)
@@ -101,12 +108,22 @@ def heading_of(text: str) -> Heading | None:
     return Heading(int(match[1]), max(1, int(match[2]))) if match else None
 
 
+def is_ours(text: str) -> bool:
+    return bool(heading_of(text)) and text.partition("\n")[2].startswith((_NOTE, _DIGEST_NOTE))
+
+
+def quoted_in(text: str) -> list[str]:
+    """The user's words in a checkpoint of ours."""
+    said = text.partition(f"\n{_LABELS['said']}")[2] if is_ours(text) else ""
+    return _QUOTE.findall(said)
+
+
 def summary_of(text: str) -> tuple[str, bool]:
     """The summary inside any checkpoint's text, and whether it is a digest."""
     if not heading_of(text):
         return text, False
     body = text.partition("\n")[2]
-    note, _, rest = body.partition("\n")
-    if not note.startswith((_NOTE, _DIGEST_NOTE)):
+    if not is_ours(text):
         return body.strip() or text, False
+    note, _, rest = body.partition("\n")
     return LABEL.split(rest, maxsplit=1)[0].strip(), note.startswith(_DIGEST_NOTE)

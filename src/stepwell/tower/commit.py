@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from stepwell.tower import tokens
-from stepwell.tower.checkpoint import Sheet, frame_cost, summary_of, write
+from stepwell.tower.checkpoint import Sheet, frame_cost, is_ours, summary_of, write
 from stepwell.tower.funding import fund
 from stepwell.tower.ledger import Block, Tower, cover
 from stepwell.tower.lines import Lines
@@ -38,7 +38,6 @@ def commit(tower: Tower, lines: Lines, chosen: Sequence[Block]) -> View:
     bare = [Checkpoint(block.id, block.first, block.last, "", 0) for block in chosen]
     view = swap_in(tower.view, bare)
     shown = checkpoints_of(view)
-    # A digest that was redone since it was committed brings its summary now.
     kept = {old.block: old for old in shown if old.text and _is_current(old, tower.blocks[old.block])}
     blocks = [tower.blocks[checkpoint.block] for checkpoint in shown]
     if len(kept) == len(blocks):
@@ -83,6 +82,9 @@ def checkpoint_cost(text: str, wrapper: int) -> int:
 
 
 def _is_current(checkpoint: Checkpoint, block: Block) -> bool:
+    """Not if its summary was redone since, or if another compactor wrote it, without the user's words."""
+    if not is_ours(checkpoint.text):
+        return not block.facts.quotes
     redone = summary_of(checkpoint.text)[1] and not block.digest
     return not redone and block.summary.encode(errors="replace").decode() in checkpoint.text
 

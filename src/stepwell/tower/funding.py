@@ -1,12 +1,13 @@
 """Sharing the checkpoints' allowance: the user's words, then changed files and the agenda, then terms."""
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from stepwell.tower import tokens
 from stepwell.tower.checkpoint import Sheet, frame_cost
-from stepwell.tower.facts import BRIEF, Quote, by_priority, latest_agendas, shorten
+from stepwell.tower.facts import BRIEF, Change, Quote, by_priority, latest_agendas, shorten
 from stepwell.tower.ledger import Block
 from stepwell.tower.lines import Lines
 from stepwell.tower.terms import MOST_TERM_TOKENS, Term, best_first, term_cost, within
@@ -60,9 +61,12 @@ def fund(
         owner[ranked[0]].latest = ranked[0]
 
     held = min(purse.left / 2, sum(tokens.estimate(agenda.text) + 12 for agenda in agendas))
+    cramped = sum(term_cost(str(change)) for change, _ in changes.values()) > purse.left - held
     for sheet in reversed(sheets):
         own = [change for change in sheet.block.facts.changes if changes[change.path][1] is sheet]
-        sheet.changes = [change for change in own[::-1] if purse.take(term_cost(str(change)), held)][::-1]
+        if cramped and (folder := _shared_folder(own)) and purse.take(term_cost(folder) + 3, held):
+            sheet.folder = folder
+        sheet.changes = [one for one in own[::-1] if purse.take(term_cost(sheet.spell(one)), held)][::-1]
         sheet.unlisted = len(own) - len(sheet.changes)
     for place, agenda in enumerate(agendas):
         text = shorten(agenda.text, max(purse.left / (len(agendas) - place + 1), BRIEF / 2))
@@ -78,6 +82,14 @@ def fund(
     _list_terms(sheets, purse, beyond, visible)
     _lengthen(ranked, owner, purse, keep=0)
     return sheets, purse.short or beyond > 0
+
+
+def _shared_folder(changes: Sequence[Change]) -> str:
+    """The one that saves the most by being written once."""
+    paths = (change.path for change in changes)
+    counts = Counter(path[:at] for path in paths for at, sign in enumerate(path) if sign == "/")
+    saved = {folder: (count - 1) * (len(folder) - 4) - 12 for folder, count in counts.items()}
+    return max((folder for folder in saved if saved[folder] > 0), key=saved.__getitem__, default="")
 
 
 def _lengthen(
@@ -98,7 +110,7 @@ def _lengthen(
 
 def _list_terms(sheets: Sequence[Sheet], purse: _Purse, keep: float, visible: str) -> None:
     """Each term stands in the checkpoint of the block where it last came up."""
-    shown = (text for sheet in sheets for text in (sheet.block.summary, *map(str, sheet.changes)))
+    shown = (text for sheet in sheets for text in (sheet.block.summary, *map(sheet.spell, sheet.changes)))
     visible = "\n".join([visible, *shown])
     lasts = [sheet.block.last for sheet in sheets]
     rooms = [sheet.block.source / 4 for sheet in sheets]

@@ -5,7 +5,7 @@ from enum import Enum
 
 from stepwell.tower.ceiling import merge_by_rule, rescue
 from stepwell.tower.commit import choose, commit
-from stepwell.tower.ledger import Block, Digester, Job, Tower, cover
+from stepwell.tower.ledger import Block, Digester, Job, Tower, cover, still_wanted
 from stepwell.tower.lines import Lines
 from stepwell.tower.merge import next_merge
 from stepwell.tower.reasons import Reason
@@ -95,7 +95,9 @@ def observe(tower: Tower, lines: Lines, demand: Demand) -> tuple[list[Job], Reas
     if any(job.last <= reach for job in (*tower.pending, *jobs)):
         return jobs, reason
     merge = next_merge(tower, lines, zone)
-    if merge is None or any(tower.blocks[child].awaits_repair for child in merge.children):
+    if merge is None or not still_wanted(tower, merge):
+        return jobs, reason
+    if any(tower.blocks[child].awaits_repair for child in merge.children):
         return jobs, reason
     merging = _reason("merging", lines, allowance=lines.allowance)
     return [*jobs, merge], _counting(merging, blocks=len(merge.children), tier=merge.tier)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum
 
 from stepwell.tower.checkpoint import FRAME
-from stepwell.tower.ledger import Job, Tower, cover
+from stepwell.tower.ledger import Job, Tower, cover, usable
 from stepwell.tower.lines import Lines
 from stepwell.tower.reasons import Reason
 from stepwell.tower.view import Item, protected_from, size
@@ -34,6 +34,10 @@ def stock(tower: Tower, lines: Lines, demand: Demand, early: bool) -> tuple[list
     zone_ref = tower.view[zone].first if zone < len(tower.view) else float("inf")
     # The last step may still grow, so no block ever ends with it.
     stop = protected_from(tower.view, 1) if early and demand is Demand.AHEAD else zone
+    # A ready block that reaches past the stop frees nothing yet, and its start needs no second block.
+    for block in usable(tower.view, tower.blocks.values()) if stop < len(tower.view) else ():
+        if block.first < tower.view[stop].first <= block.last:
+            stop = len(tower.items(0, block.first - 1))
     spans = cover(tower, stop)
     pending = [job for job in tower.pending if job.tier == 1]
     covered = sum(span.verbatim for span in spans if span.block)

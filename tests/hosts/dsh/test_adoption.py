@@ -30,14 +30,17 @@ def test_checkpoints_of_dsh_and_of_the_tower_plugin_are_adopted(tmp_path):
             assert "The lapwing comes first." in agent.use(tower, "decompress", blockId="b00007")
 
             calls = agent.run(tower, "The merlin comes second.", agent.readings(30))
-            ours = [int(text[2:7]) for text in checkpoints(tower.events())[1:]]
+            ours = [int(text[2:7]) for text in checkpoints(tower.events()) if "old plugin wrote" not in text]
             assert rewrites(calls) and min(ours) > 7, "ids are never reused"
 
             agent.summarize = lambda call: Reply("The user ran the compact command.")
             assert tower.command("/compact")["kind"] == "success"
             agent.summarize = lambda call: Reply("Some notes were read.")
             assert "The merlin comes second." in agent.use(tower, "search_context", query="merlin")
-            agent.run(tower, "Go on.", agent.readings(30))
+            calls = agent.run(tower, "Go on.", agent.readings(30))
+            assert "merlin" not in calls[0].text.partition("Look it up.")[0]
+            for kept in ("The user ran the compact command.", '"The lapwing comes first."'):
+                assert kept in calls[-1].text, "the next commit adds the user's words to DSH's summary"
             assert tower.command("/stepwell")["kind"] == "success"
         assert not box.model.refused
         assert_reopens(box, stock.id, tower.id)
@@ -54,7 +57,11 @@ def test_the_archive_is_rebuilt_from_the_log_with_or_without_our_records(tmp_pat
         with box.start() as dsh:
             kept, stripped = dsh.session(), dsh.session()
             for session in (kept, stripped):
-                last[session.id] = agent.run(session, "The nightjar comes first.", agent.readings(50))[-1]
+                calls = agent.run(session, "The nightjar comes first.", agent.readings(40))
+                # Stop well below the trigger: the calibration goes with the archive.
+                while not rewrites(calls[-3:]):
+                    calls += agent.run(session, "Go on.", agent.readings(1))
+                last[session.id] = calls[-1]
                 shown[session.id] = re.findall(r"\[(b\d{5}) · T", last[session.id].text)
         box.rewrite_log(stripped.id, strip)
         shutil.rmtree(box.home)
