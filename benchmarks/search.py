@@ -1,6 +1,6 @@
 """Search: how often it finds labelled evidence, and its speed and size over ten million tokens.
 
-Run `python benchmarks/search.py`. Everything goes through the public Python interface.
+Everything goes through the public Python interface.
 """
 
 import json
