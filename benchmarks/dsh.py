@@ -71,15 +71,15 @@ def summed(ratios):
     return {"median": round(median(ratios), 2), "worst": round(max(ratios), 2), "commits": len(ratios)}
 
 
-def large(root, resumes=5):
-    """2,000 messages at a 1M window, sized so that the trigger is crossed near the end."""
+def large(root, commits=2, resumes=5):
+    """A 1M window, with steps sized so that the first commit comes at about 2,000 messages."""
     with workplace(root, "sdk", 1_000_000) as agent:
         box, steps = agent.box, []
         agent.summarize = lambda call: Reply("Some notes were read.", delay=2)
         with box.start() as dsh:
             session = dsh.session()
-            for _ in range(20):
-                steps += steps_of(agent.run(session, "Go on.", agent.readings(50, 1150)))
+            while len(commit_ratios(steps)) < commits:
+                steps += steps_of(agent.run(session, "Go on.", agent.readings(50, 1250)))
                 box.model.calls.clear()  # Each holds a body of up to 2 MB.
             time.sleep(3)
             memory = psutil.Process(sidecar_pids(box)[-1]).memory_info().rss
@@ -97,7 +97,8 @@ def large(root, resumes=5):
     )
     return {
         "committingOverOrdinary": summed(commit_ratios(steps)),
-        "committedAtSteps": [at for at, (_, commits) in enumerate(steps) if commits],
+        "committedAtSteps": [at for at, (_, rewrote) in enumerate(steps) if rewrote],
+        "committingMs": [round(taken * 1000) for taken, rewrote in steps if rewrote],
         "startAndResumeOverStock": round(whole["stepwell"] / whole["stock"], 2),
         "resumeAloneOverStock": round(after_boot["stepwell"] / after_boot["stock"], 2),
         "resumeAloneMs": {name: round(taken * 1000) for name, taken in after_boot.items()},
