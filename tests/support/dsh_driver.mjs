@@ -14,7 +14,8 @@ export function apply(ctx, { portFile }) {
   async function agentOf(sessionId) {
     const live = ctx.agents.get(sessionId);
     if (live) return live;
-    if (!controller()) throw new Error(`${sessionId} is not live: in sdk, a session starts at its first prompt`);
+    if (!controller())
+      throw new Error(`${sessionId} is not live: in sdk, a session starts at its first prompt`);
     const { agent, error } = await controller().resolveAgent(sessionId);
     if (error) throw error;
     return agent;
@@ -24,7 +25,10 @@ export function apply(ctx, { portFile }) {
     ready: () => Boolean(controller() && ctx.get('workspaceRegistry')),
     async create({ cwd, preset }) {
       const workspace = await ctx.get('workspaceRegistry').create(cwd);
-      const created = await controller().create({ workspaceId: workspace.id, agentPreset: preset ?? undefined });
+      const created = await controller().create({
+        workspaceId: workspace.id,
+        agentPreset: preset ?? undefined,
+      });
       return created.sessionId;
     },
     resume: async ({ sessionId }) => (await agentOf(sessionId)).id,
