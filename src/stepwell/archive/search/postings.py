@@ -46,6 +46,9 @@ class Postings:
     def holders(self, expression: str, enough: int) -> Holders:
         """Newest first. A term in `enough` messages says too little to be worth reading further back."""
         found: set[int] = set()
+        head, _, end = expression.rpartition(" ")
+        if head and end.endswith("*") and not self.holders(f'{head}"', 1).messages:
+            return Holders(found, 0)  # A prefix is slow to look up, and here it need not be.
         # SQLite gathers all that a prefix matches before it looks at the range, so once must do.
         for first, last in [(0, 2**62)] if "*" in expression else self._spans:
             limit = enough
