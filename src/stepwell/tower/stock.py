@@ -1,13 +1,15 @@
 """Which spans of history to distill: by shortfall, oldest first."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum
+from itertools import accumulate
 
 from stepwell.tower.checkpoint import FRAME
 from stepwell.tower.ledger import Job, Tower, cover, usable
 from stepwell.tower.lines import Lines
 from stepwell.tower.reasons import Reason
-from stepwell.tower.view import Item, protected_from, size
+from stepwell.tower.view import Item, View, protected_from, size
 
 
 class Demand(Enum):
@@ -57,11 +59,12 @@ def stock(tower: Tower, lines: Lines, demand: Demand, early: bool) -> tuple[list
         return max(0, verbatim - min(max(0, lines.allowance - shown), verbatim / 3))
 
     urgent = demand is not Demand.AHEAD or total > lines.trigger
+    edge = _coming_edge(tower.view, lines, zone) if early else range(0)
     jobs: list[Job] = []
     material = 0
     for run in runs:
         at_end = run[-1] is tower.view[stop - 1]
-        for job, whole in pieces(run, lines, zone_ref if urgent else None):
+        for job, whole in pieces(run, lines, zone_ref if urgent else None, edge):
             if frees(covered) >= needed:
                 break
             # A gap between blocks never grows, so waiting for a unit would leave it there for good.
@@ -82,6 +85,21 @@ def stock(tower: Tower, lines: Lines, demand: Demand, early: bool) -> tuple[list
     return [], Reason("under-a-unit", {"material": lines.real(material), "unit": lines.real(lines.unit)})
 
 
+def _coming_edge(view: View, lines: Lines, zone: int) -> range:
+    """The refs near which the protected zone will begin at the trigger, if that may keep us off the target.
+
+    A block that lies across that edge stays verbatim as a whole, so blocks there are made half as large.
+    """
+    protected = size(view[zone:])
+    if protected + lines.allowance + lines.unit / 2 <= lines.target:
+        return range(0)
+    edge, ends = lines.trigger - protected, list(accumulate(item.tokens for item in view))
+    start, stop = (bisect_left(ends, edge + lines.unit * side) for side in (-0.5, 0.25))
+    return (
+        range(view[start].first, view[min(stop, len(view) - 1)].last + 1) if start < len(view) else range(0)
+    )
+
+
 def runs_outside(items: Iterable[Item], jobs: Sequence[Job]) -> Iterator[list[Item]]:
     """The runs of adjacent items that none of the jobs covers."""
     run: list[Item] = []
@@ -95,13 +113,17 @@ def runs_outside(items: Iterable[Item], jobs: Sequence[Job]) -> Iterator[list[It
         yield run
 
 
-def pieces(run: Sequence[Item], lines: Lines, cut: float | None = None) -> Iterator[tuple[Job, bool]]:
+def pieces(
+    run: Sequence[Item], lines: Lines, cut: float | None = None, edge: range = range(0)
+) -> Iterator[tuple[Job, bool]]:
     """The run as jobs of a unit each, and whether each is a whole one. None straddles the ref `cut`."""
     unit = max(min(lines.unit, lines.observer_input * 0.8), least_piece(lines))
     first, taken = 0, 0
     for at, item in enumerate(run):
         taken += item.tokens
         ends = at + 1 == len(run) or (run[at + 1].first == cut and taken >= least_piece(lines))
-        if taken >= unit or ends:
-            yield Job(1, run[first].first, item.last, tokens=taken), taken >= unit
+        near = item.last >= edge.start and run[first].first < edge.stop
+        whole = taken >= (max(unit / 2, least_piece(lines)) if near else unit)
+        if whole or ends:
+            yield Job(1, run[first].first, item.last, tokens=taken), whole
             first, taken = at + 1, 0
