@@ -154,6 +154,15 @@ class Archive:
             ).fetchall()
             for (message,) in own:
                 _delete_message(db, message)
+            # A fork's checkpoints still name the handles of the history that it shares.
+            db.execute(
+                """UPDATE handles SET conversation = coalesce((
+                       SELECT fork.conversation FROM entries mine JOIN entries fork USING (chain, ref)
+                       WHERE mine.conversation = ?1 AND ref = handles.last
+                         AND fork.conversation != ?1 AND fork.position IS NOT NULL), ?1)
+                   WHERE conversation = ?1""",
+                (record.id,),
+            )
             db.execute("DELETE FROM conversations WHERE id = ?", (record.id,))
 
     def forget(self, record: Record) -> None:

@@ -15,7 +15,7 @@ def mcp() -> None:
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] != "mcp":
             raise
-        raise StepwellError('this command needs the MCP SDK: pip install "stepwell[mcp]"') from None
+        raise StepwellError('this needs stepwell[mcp]; in the clone, run: uv tool install ".[mcp]"') from None
 
     with contextlib.suppress(KeyboardInterrupt):
         asyncio.run(serve(default_home()))

@@ -6,14 +6,18 @@ from stepwell.formats.content import Content
 from stepwell.formats.fields import Raw, kind, mapping, mappings, require_role
 from stepwell.tower.message import Message
 
+BINDING_BETA = "thinking-binding-controls-2026-08-01"
+DROP_SPOILED = {"prefix_mismatch_behavior": "drop_block"}
+"""As `thinking.block_binding`: thinking that was signed against another history is dropped, not refused."""
+
 _ROLES = ("user", "assistant", "system")
 
 
 def read(raw: Raw) -> Message:
     role = require_role(raw, _ROLES)
-    if raw.get("content") is None:
+    if raw.get("content") is None and role != "system":  # One may only change a setting.
         raise InputError(f"a message in the {role} role has no content")
-    return Content.of(raw["content"]).message_in_role(role)
+    return Content.of(raw.get("content")).message_in_role(role)
 
 
 def is_preamble(raw: Raw) -> bool:
@@ -22,7 +26,8 @@ def is_preamble(raw: Raw) -> bool:
 
 def is_carried(raw: Raw) -> bool:
     """A system message may add or remove tools, and later thinking is signed against a compaction block."""
-    return is_preamble(raw) or compaction(raw) is not None
+    lasting = is_preamble(raw) and raw.get("clear_at") != "next_user_message"
+    return lasting or compaction(raw) is not None
 
 
 def compaction(raw: Raw) -> Raw | None:

@@ -1,7 +1,7 @@
 """Recognizing a provider's refusal of a request as too long, in the many ways that they word it."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 _N = r"(\d[\d,]{2,12})"
 _LIMITS = [
@@ -33,6 +33,7 @@ _THROTTLING = re.compile(r"rate.?limit|per min|\bTPM\b|quota", re.IGNORECASE)
 class Overflow:
     window: int | None
     """The limit, where the error names it."""
+    wording: str = field(default="", compare=False)
 
 
 def overflow_in(error: str) -> Overflow | None:
@@ -41,7 +42,7 @@ def overflow_in(error: str) -> Overflow | None:
     if _THROTTLING.search(error):
         return None
     named = next((match for pattern in _LIMITS if (match := pattern.search(error))), None)
-    if not _WORDINGS.search(error):
+    if not (wording := _WORDINGS.search(error)):
         return None
     window = int(named[1].replace(",", "")) if named else 0
-    return Overflow(window if window >= 1000 else None)
+    return Overflow(window if window >= 1000 else None, wording[0])

@@ -41,6 +41,8 @@ def read(raw: Raw) -> Message:
         return Message(Origin.MODEL, calls=(call,), joins=True)
     if call_id := _answered(raw):
         return _result(raw, call_id)
+    if name == "function_call_output" and "output" in raw:
+        return _result(raw, "")
     if name in ("function_call", "function_call_output"):
         raise InputError(f"a {name} item has no call_id")
     if name == "image_generation_call":
@@ -128,7 +130,7 @@ def clip(raw: Raw, keep: int, ref: int) -> Raw:
     if kind(raw) in _MESSAGES:
         text_type = "output_text" if raw.get("role") == "assistant" else "input_text"
         return content.clip_message(raw, keep, ref, text_type)
-    if not _answered(raw) or kind(raw) == "computer_call_output":
+    if not (_answered(raw) or kind(raw) == "function_call_output") or kind(raw) == "computer_call_output":
         return dict(raw)
     if runs := _shell_runs(raw):
         printed = _printed(runs)

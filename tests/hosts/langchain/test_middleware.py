@@ -14,6 +14,7 @@ from itertools import pairwise
 
 import pytest
 from langchain.agents import create_agent
+from langchain_anthropic import ChatAnthropic
 from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.tools import tool
@@ -24,6 +25,7 @@ from stepwell import StepwellError
 from stepwell.archive.store import Archive
 from stepwell.hosts.langchain import StepwellMiddleware
 from support.langchain import Scripted, calling, size
+from support.model import Model, Reply, Tool
 
 WINDOW = 8000
 SUMMARY = "Pages were read, one after another."
@@ -332,6 +334,37 @@ def test_claudes_thinking_is_only_sent_after_the_messages_that_it_was_signed_aga
     assert any(checkpoints(request) and "On we go." in str(texts(request)) for request in model.requests)
 
 
+def test_claude_keeps_its_thinking_through_a_commit_inside_a_tool_loop(make):
+    def script(call):
+        if (page := len(model.main)) > 30:
+            return Reply("Done.", reasoning="That is all.")
+        return Reply(
+            reasoning="On we go.", tools=[Tool("read", {"topic": "otters", "page": page, "pages": 30})]
+        )
+
+    with Model(script, window=WINDOW) as model:
+        claude = ChatAnthropic(
+            model="claude-mock",
+            base_url=model.url,
+            api_key="none",
+            max_tokens=500,
+            thinking={"type": "adaptive"},
+        )
+        agent, _ = agent_with(make(reserve=500), claude)
+        assert say(agent, "Read on.")[-1].text == "Done."
+    assert "[b0" in model.main[-1].text and not model.refused
+
+
+def test_a_history_passed_as_dicts_is_one_conversation(make, tmp_path):
+    agent, _ = agent_with(make(), checkpointer=None)
+    history = []
+    for turn in range(3):
+        history.append({"role": "user", "content": f"Note {turn}."})
+        answer = agent.invoke({"messages": history}, on("one"))["messages"][-1]
+        history.append({"role": "assistant", "content": answer.text})
+    assert [listed.entries for listed in listing(tmp_path)] == [6]
+
+
 def test_workers_that_share_a_home_take_turns(make, caplog):
     saver, workers = InMemorySaver(), [make(), make()]
     agents = [agent_with(worker, checkpointer=saver)[0] for worker in workers]
@@ -395,4 +428,4 @@ def test_bad_arguments_are_named(make, options, cause):
 def test_without_the_extra_the_import_says_what_to_install():
     program = "import sys; sys.modules['langchain'] = None; import stepwell.hosts.langchain"
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, encoding="utf-8")
-    assert done.stderr.endswith('needs LangChain: pip install "stepwell[langchain]"\n')
+    assert done.stderr.endswith('needs stepwell[langchain]; in the clone, run: pip install ".[langchain]"\n')

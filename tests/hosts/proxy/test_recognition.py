@@ -73,7 +73,8 @@ def test_a_rewind_keeps_the_blocks_before_it_and_forgets_what_follows(proxy, mod
     assert "ABANDONED" in within_reach(proxy, model.main[-1])
     rewound = agent.twin(keep)
     rewound.say("Take another way.")
-    assert checkpoints_in(model.main[-1]) and "ABANDONED" not in model.main[-1].text
+    fork, parent = (proxy.engine.archive.find(name).blocks for name in proxy.names)
+    assert fork.get(1) == parent.get(1) and "ABANDONED" not in model.main[-1].text
     rewound.work(16)
     assert "ABANDONED" not in model.main[-1].text + within_reach(proxy, model.main[-1])
     agent.step()
@@ -164,3 +165,16 @@ def test_a_second_proxy_on_the_same_home_carries_on_in_a_fork(home, proxy, model
         agent.step()
     assert checkpoints_in(before) and model.main[-1].text.startswith(before.text)
     assert len(proxy.names) == 2
+
+
+def test_a_fork_can_recall_after_its_parent_is_forgotten(proxy, model):
+    parent = Chat(proxy, "The shrike comes first.").until_commit(model)
+    fork = parent.twin()
+    parent.work(2)
+    (name,) = proxy.names
+    fork.history.append(fork.user("Go another way."))
+    fork.ask()
+    proxy.restart()
+    proxy.engine.archive.forget(proxy.engine.archive.find(name))
+    record, last = proxy.engine.archive.by_handle(handle_in(model.main[-1]))
+    assert record.name != name and "shrike" in next(record.originals.read(1, last)).message.text

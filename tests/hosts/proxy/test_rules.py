@@ -9,7 +9,7 @@ import pytest
 import zstandard
 
 from support.model import Reply, Tool
-from support.proxy import WINDOW, send
+from support.proxy import WINDOW, Proxy, Recorder, send
 from support.wire.agents import AGENTS, Chat, Messages, Responses, checkpoints_in, script
 from support.wire.messages import BETA
 from support.work import prose
@@ -158,6 +158,29 @@ def test_anthropics_compaction_block_and_system_messages_outlive_a_swap(proxy, m
     messages = model.main[-1].body["messages"]
     assert messages[0]["content"] == [block] and rule in messages and agent.history[1] not in messages
     assert not model.refused
+
+
+def test_system_messages_that_only_set_something_or_have_expired(home):
+    effort = {"role": "system", "output_config": {"effort": "low"}}
+    history = [{"role": "user", "content": "Begin."}, effort]
+    with Recorder() as upstream, Proxy(home, upstream.url) as proxy:
+        for turn in range(100):
+            notice = {"role": "system", "content": prose(turn, 1500), "clear_at": "next_user_message"}
+            history += [
+                {"role": "assistant", "content": "Yes."},
+                {"role": "user", "content": "More."},
+                notice,
+            ]
+            send(proxy.url, "/v1/messages", {"model": "claude-mock", "max_tokens": 100, "messages": history})
+    sent = json.loads(upstream.bodies[-1])["messages"]
+    assert effort in sent and sent[-1] == notice and max(map(len, upstream.bodies)) < WINDOW * 4
+
+
+def test_a_thread_that_anthropic_holds_is_passed_through(proxy, model):
+    agent = Messages(proxy).until_commit(model)
+    agent.fields["thread"] = {"type": "create"}
+    agent.post()
+    assert model.main[-1].raw == json.dumps(agent.body()).encode()
 
 
 @pytest.mark.parametrize(("kind", "suffix"), [(Messages, "/count_tokens"), (Responses, "/input_tokens")])

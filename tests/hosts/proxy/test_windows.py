@@ -81,3 +81,21 @@ def test_a_system_prompt_that_fills_the_window_gets_the_upstreams_own_error(prox
     agent.system = "Be careful. " * 6000
     assert "maximum context length" in agent.post().json["error"]["message"]
     assert len(model.calls) == 1 and "leave no room for history" in caplog.text
+
+
+def test_an_error_that_only_quotes_the_request_teaches_nothing(proxy, model):
+    question = "Why do I get: maximum context length is 4096 tokens?"
+    model.script = lambda call: Reply(f"Invalid value in: {question}", status=400)
+    assert Chat(proxy, question).post().status == 400
+    assert not proxy.record.notes().windows
+
+
+def test_another_window_flag_replaces_a_learned_limit(home, model):
+    with Proxy(home, model.url, window=200_000) as proxy:
+        agent = Chat(proxy)
+        while not model.refused:
+            agent.step()
+        proxy.window = model.window = 100_000
+        proxy.restart()
+        agent.work(50)
+        assert model.main[-1].tokens > WINDOW

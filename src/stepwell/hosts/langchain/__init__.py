@@ -5,6 +5,8 @@ try:
 except ModuleNotFoundError as error:
     if not (error.name or "").startswith(("langchain", "langgraph")):
         raise
-    raise ImportError('StepwellMiddleware needs LangChain: pip install "stepwell[langchain]"') from None
+    raise ImportError(
+        'this needs stepwell[langchain]; in the clone, run: pip install ".[langchain]"'
+    ) from None
 
 __all__ = ["StepwellMiddleware"]

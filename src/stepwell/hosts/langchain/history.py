@@ -5,13 +5,17 @@ The agent's state is never changed, so it always holds the full history and none
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from itertools import takewhile
+from typing import Any
 
-from langchain_core.messages import AnyMessage, HumanMessage
+from langchain.agents.middleware import ModelRequest
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
 
 from stepwell.archive.originals import Original, link
 from stepwell.archive.record import Notes
 from stepwell.conversation import Conversation
 from stepwell.formats import chat
+from stepwell.formats.anthropic import BINDING_BETA, DROP_SPOILED
 from stepwell.formats.fields import Raw
 from stepwell.hosts.langchain.messages import as_chat, clipped, read, without_thinking
 from stepwell.layout import layout
@@ -41,22 +45,40 @@ class History:
         conversation.rewind(known)
         conversation.append(originals)
 
-    def request(self, stored: StoredTower, notes: Notes) -> list[AnyMessage]:
-        """With the stored swaps. What the archive lacks stays as it is."""
+    def applied(self, request: ModelRequest[Any], stored: StoredTower, notes: Notes) -> ModelRequest[Any]:
+        """The request with this history, and the stored swaps. What the archive lacks stays as it is."""
         messages, known = list(self._messages), self._known(stored)
         if notes.shape and "claude" in notes.shape.model.lower():
             # Claude's thinking is signed against all before it, so what predates a commit would be refused.
             stale = min(known, stored.position(notes.rewritten + 1))
-            messages[:stale] = map(without_thinking, messages[:stale])
-        request: list[AnyMessage] = []
+            answers = [message for message in messages[:stale] if isinstance(message, AIMessage)]
+            # A turn that awaited its tool results must keep its thinking, so the provider has to drop it.
+            thinks = any(without_thinking(answer) != answer for answer in answers[-1:] if answer.tool_calls)
+            if thinks and (dropping := _dropping(request)):
+                request = dropping
+            else:
+                messages[:stale] = map(without_thinking, messages[:stale])
+        shown = list(takewhile(lambda message: message.type == "system", request.messages))
         for start, stop, text, keep, ref in layout(stored, known, len(messages)):
             if text:
-                request.append(HumanMessage(text, additional_kwargs={"lc_source": "stepwell"}))
+                shown.append(HumanMessage(text, additional_kwargs={"lc_source": "stepwell"}))
             else:
-                request += [clipped(messages[start], keep, ref)] if keep else messages[start:stop]
-        return request
+                shown += [clipped(messages[start], keep, ref)] if keep else messages[start:stop]
+        return request.override(messages=shown)
 
     def _known(self, stored: StoredTower) -> int:
         """How many stored entries the messages begin with. Chains that differ once never agree again."""
         both = range(min(len(self._chains), len(stored.chains)))
         return bisect_left(both, True, key=lambda at: self._chains[at] != stored.chains[at])
+
+
+def _dropping(request: ModelRequest[Any]) -> ModelRequest[Any] | None:
+    """None unless the model takes Anthropic's own settings."""
+    settings, model = request.model_settings, request.model
+    thinking = settings.get("thinking") or getattr(model, "thinking", None) or {"type": "adaptive"}
+    if not hasattr(model, "betas") or thinking.get("type") == "disabled":
+        return None
+    betas = [*(settings.get("betas") or model.betas or ()), BINDING_BETA]
+    # The model's own `thinking` would win over a setting of that name.
+    body = {**settings.get("extra_body", {}), "thinking": {"block_binding": DROP_SPOILED, **thinking}}
+    return request.override(model_settings={**settings, "extra_body": body, "betas": betas})

@@ -123,24 +123,23 @@ class StepwellMiddleware(AgentMiddleware[Any, Any, Any]):
                 if overflow:
                     conversation.learn(overflow.window)
                 conversation.fit(shape, Occasion.OVERFLOW if overflow else Occasion.REQUEST)
-                messages = history.request(conversation.stored, conversation.notes)
+                return history.applied(request, conversation.stored, conversation.notes)
         except WindowError:
             raise
         except Exception as error:
             _warn("nothing more is compacted for now", error)
-            messages = self._as_stored(request, messages)
-        return request.override(messages=preamble + messages)
+            return self._as_stored(request, messages)
 
-    def _as_stored(self, request: ModelRequest[Any], messages: list[AnyMessage]) -> list[AnyMessage]:
+    def _as_stored(self, request: ModelRequest[Any], messages: list[AnyMessage]) -> ModelRequest[Any]:
         """With the swaps that the archive holds, which takes no right to write."""
         try:
             record = self._opened().engine.archive.find(conversation_name(request.state["messages"]))
             history = History()
             history.follow(messages)
-            return history.request(StoredTower(record, ""), record.notes()) if record else messages
+            return history.applied(request, StoredTower(record, ""), record.notes()) if record else request
         except Exception as error:
             _warn("the history is sent as it is", error)
-            return messages
+            return request
 
     def _refit(
         self, request: ModelRequest[Any], refused: ModelRequest[Any], error: Exception

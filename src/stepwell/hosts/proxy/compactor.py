@@ -27,6 +27,7 @@ from stepwell.tower.view import size
 log = logging.getLogger(__name__)
 
 SUBAGENT = "subagent"
+_GIVEN = "windowFlag"
 _PLANNED = "planned"
 """In `notes.host`: a hash of the last request that was planned."""
 
@@ -79,7 +80,8 @@ class Compactor:
         if exchange.request is None or not exchange.route.advances:
             return False
         before = exchange.rewritten
-        if (overflow := overflow_in(error)) and "overflow" not in exchange.retried:
+        overflow = overflow_in(error)
+        if overflow and "overflow" not in exchange.retried and not _is_an_echo(overflow, exchange):
             exchange.retried.add("overflow")
             self.prepare(exchange, overflow)
         elif "thinking" not in exchange.retried and self._learn_binding(exchange, error):
@@ -133,6 +135,9 @@ class Compactor:
         self._summaries.remember(name, Line.of(request, exchange.url, exchange.headers))
         with conversation.lock:
             self._in_flight[exchange] = name
+            if notes.host.get(_GIVEN, given := self._windows.given or 0) != given:
+                notes.windows.clear()  # The user knows of a change that we could never learn of.
+            notes.host[_GIVEN] = given
             notes.host[SUBAGENT] = "x-claude-code-agent-id" in exchange.headers
             # A refusal that names no limit still shows that the window is smaller than this request.
             estimate = size(conversation.view) + overhead if overflow else 0
@@ -202,6 +207,12 @@ class Compactor:
         if exchange.conversation:
             self._engine.release(exchange.conversation)
             exchange.conversation = None
+
+
+def _is_an_echo(overflow: Overflow, exchange: Exchange) -> bool:
+    """An error may quote the request, and a request that is far from full may quote an overflow error."""
+    shape = exchange.conversation.notes.shape if exchange.conversation else None
+    return bool(shape and exchange.sent < shape.window / 2 and overflow.wording.encode() in exchange.body)
 
 
 def _unforeseen(error: Exception) -> bool:

@@ -11,7 +11,8 @@ from aiohttp import web
 from multidict import CIMultiDict
 from yarl import URL
 
-from stepwell.hosts.proxy import intake, thinking
+from stepwell.formats.anthropic import BINDING_BETA
+from stepwell.hosts.proxy import intake
 from stepwell.hosts.proxy.compactor import Compactor, Exchange
 from stepwell.hosts.proxy.protocols import RESPONSES, error_body, route_of
 from stepwell.hosts.proxy.replies import Watch
@@ -106,8 +107,8 @@ def _headers_for(exchange: Exchange) -> CIMultiDict[str]:
         return exchange.headers
     headers = end_to_end(exchange.headers, ("content-encoding", "content-md5", "content-digest"))
     betas = headers.getall("anthropic-beta", [])
-    if exchange.rewritten.remedy.setting and not any(thinking.BETA in value for value in betas):
-        headers["anthropic-beta"] = ",".join([*betas, thinking.BETA])
+    if exchange.rewritten.remedy.setting and not any(BINDING_BETA in value for value in betas):
+        headers["anthropic-beta"] = ",".join([*betas, BINDING_BETA])
     return headers
 
 

@@ -85,7 +85,7 @@ class Reader:
             self._fields(Scanner(body), request)
         except (ValueError, RecursionError) as error:
             raise InputError(f"it is not a JSON object that can be read ({type(error).__name__})") from None
-        if request.fields.get("previous_response_id") or request.fields.get("conversation"):
+        if any(request.fields.get(name) for name in ("previous_response_id", "conversation", "thread")):
             raise InputError(_ON_THE_SERVER)
         if not request.items:
             raise InputError(f"it has no list of {wire.history} beyond the system prompt")

@@ -109,7 +109,7 @@ async def serve(home: Path, upstream: URL, host: str, port: int, window: int | N
 
 def greeting(proxy: Running, upstream: URL) -> str:
     """The address, then the lines to paste. A request's path is appended to the upstream's."""
-    versioned = upstream.path.rstrip("/").rpartition("/")[2].removeprefix("v")[:1].isdigit()
+    versioned = any(part[:1] == "v" and part[1:2].isdigit() for part in upstream.parts)
     base = proxy.address if versioned else f"{proxy.address}/v1"
     assign = '$env:{}="{}"' if sys.platform == "win32" else "export {}={}"
     lines = {

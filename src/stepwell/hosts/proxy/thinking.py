@@ -10,17 +10,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from stepwell.archive.record import Notes
+from stepwell.formats.anthropic import DROP_SPOILED
 from stepwell.formats.fields import Raw, kind, mapping, mappings
 from stepwell.hosts.proxy.protocols import MESSAGES
 from stepwell.hosts.proxy.request import Request
 from stepwell.layout import Place
 
-BETA = "thinking-binding-controls-2026-08-01"
 BINDS = "bindsThinking"
 """In `notes.host`, once the upstream has shown whether it checks signatures."""
 
 _THINKING = ("thinking", "redacted_thinking")
-_DROP = {"prefix_mismatch_behavior": "drop_block"}
 _BOUND = "bound to a different conversation"
 _AGAINST_A_REMEDY = re.compile(r"block_binding|thinking-binding|anthropic-beta|passed back|reasoning_content")
 
@@ -46,7 +45,7 @@ def remedy(request: Request, places: Sequence[Place], refs: Sequence[int], notes
     if request.wire is not MESSAGES or not notes.host.get(BINDS, "deepseek" not in request.model.lower()):
         return Remedy()
     setting = mapping(request.fields.get("thinking"))
-    if setting.get("block_binding") == _DROP:
+    if setting.get("block_binding") == DROP_SPOILED:
         return Remedy()
     before = bisect_right(refs, notes.rewritten)
     kept = (at for place in places if not place.text for at in range(place.start, min(place.stop, before)))
@@ -57,7 +56,7 @@ def remedy(request: Request, places: Sequence[Place], refs: Sequence[int], notes
     # A turn that awaits its tool results must keep its thinking.
     mid_turn = _holds(turns[max(turns)], ("tool_use",))
     if mid_turn and "block_binding" not in setting and kind(setting) != "disabled":
-        return Remedy(setting={"type": "adaptive", **setting, "block_binding": _DROP})
+        return Remedy(setting={"type": "adaptive", **setting, "block_binding": DROP_SPOILED})
     return Remedy({at: _stripped(raw) for at, raw in spoiled.items()})
 
 

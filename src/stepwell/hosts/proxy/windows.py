@@ -13,14 +13,14 @@ class Windows:
     """A model's own setting wins, then the lower of the flag and a learned limit, then the catalogue."""
 
     def __init__(self, upstream: str, provider: str, given: int | None) -> None:
-        self._upstream, self._provider, self._given = upstream, provider, given
+        self._upstream, self._provider, self.given = upstream, provider, given
         self._learned: dict[str, int] = {}
         self._reported: set[str] = set()
 
     def of(self, model: str, settings: Settings) -> int | None:
         if chosen := settings.for_model(self._provider, model)[1]:
             return chosen
-        known = [window for window in (self._given, self._learned.get(model)) if window]
+        known = [window for window in (self.given, self._learned.get(model)) if window]
         return min(known) if known else catalogued(self._upstream, model)
 
     def learn(self, model: str, window: int) -> None:
