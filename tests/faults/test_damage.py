@@ -9,6 +9,7 @@ import sqlite3
 import pytest
 
 from stepwell import Stepwell, StepwellError
+from stepwell.archive.store import Archive
 from support.cli import stepwell
 from support.faults import ARCHIVE, WINDOW, assert_accounted_for, exported, history, mark
 
@@ -57,13 +58,14 @@ def test_damage_gives_the_right_answer_or_says_that_it_is_damaged(tmp_path, good
         home = tmp_path / "home"
         home.mkdir()
         (home / ARCHIVE).write_bytes(damage(good, random.Random(seed)))
-        said = f"{home / ARCHIVE} is damaged; move it aside"
+        said = f"{home / ARCHIVE} is damaged; stop all that uses it"
 
         for words in [*COMMANDS, ["export", "talk"]]:
             ran = stepwell(home, *words)
             assert not ran.code or (said in ran.err and ran.err.count("\n") == 1), ran.err
-        originals = [json.loads(line)["original"] for line in ran.data.splitlines()[1:]]
-        assert originals == (FULL[: len(originals)] if ran.code else FULL)
+        lines = [json.loads(line) for line in ran.data.splitlines()[1:]]
+        kept = [FULL[int(line["ref"][1:]) - 1] for line in lines] if ran.code else FULL
+        assert [line["original"] for line in lines] == kept
         noticed += ran.code
         try:
             with Stepwell(home=home, window=WINDOW) as well:
@@ -93,6 +95,31 @@ def test_one_wrong_bit_in_an_original_is_never_read_as_the_original(tmp_path, go
                 assert "is damaged" in str(error)
 
 
+def spoil_third_message(home, good):
+    (home / ARCHIVE).write_bytes(good)
+    with database(home) as db:
+        (body,) = db.execute("SELECT body FROM messages WHERE id = 3").fetchone()
+        db.execute("UPDATE messages SET body = ? WHERE id = 3", [body[:-1] + bytes([body[-1] ^ 1])])
+
+
+def test_an_export_gives_all_but_the_damaged_message_and_names_that(tmp_path, good):
+    spoil_third_message(tmp_path, good)
+    ran = stepwell(tmp_path, "export", "talk")
+    assert ran.code == 1 and "1 unreadable, beginning with m00003" in ran.err
+    assert [json.loads(line)["original"] for line in ran.data.splitlines()[1:]] == FULL[:2] + FULL[3:]
+
+
+def test_a_damaged_original_is_mended_when_the_same_message_is_stored_again(tmp_path, good):
+    spoil_third_message(tmp_path, good)
+    with contextlib.closing(Archive(tmp_path)) as archive:
+        with pytest.raises(StepwellError, match="wrong checksum: 1"):
+            archive.verify()
+        with Stepwell(home=tmp_path, window=WINDOW) as well:
+            well.conversation("again").fit(FULL)
+        archive.verify()
+    assert exported(tmp_path, "again") == exported(tmp_path) == FULL
+
+
 def test_an_export_that_damage_cuts_short_does_not_pass_for_whole(tmp_path, good):
     (tmp_path / ARCHIVE).write_bytes(good)
     with database(tmp_path) as db:
@@ -108,7 +135,7 @@ def test_an_export_that_damage_cuts_short_does_not_pass_for_whole(tmp_path, good
 def test_a_damaged_archive_is_left_as_it_is_and_the_advice_works(tmp_path, good):
     path, damaged = tmp_path / ARCHIVE, good[: len(good) // 2]
     path.write_bytes(damaged)
-    with pytest.raises(StepwellError, match="is damaged; move it aside"):
+    with pytest.raises(StepwellError, match="is damaged; stop all that uses it"):
         Stepwell(home=tmp_path, window=WINDOW)
     assert path.read_bytes() == damaged
     path.rename(tmp_path / "damaged.sqlite3")

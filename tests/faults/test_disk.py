@@ -102,11 +102,15 @@ def test_commands_on_a_full_disk_say_so_and_harm_nothing(tmp_path):
 @on_a_small_disk
 def test_forgetting_without_room_to_rewrite_the_file_says_what_is_left(tmp_path):
     converse(tmp_path, 400)
-    converse(tmp_path, 3, "secret", seed=1)
+    with Stepwell(home=tmp_path, window=WINDOW) as well:
+        well.conversation("secret").fit([{"role": "user", "content": "qqmongoose"}])
     with filled(tmp_path, spare=250_000):
         said = stepwell(tmp_path, "forget", "secret").error
     assert "secret is deleted, but its text may stay in the file" in said and "free some disk space" in said
     assert [listed["id"] for listed in stepwell(tmp_path, "list", "--json").json] == ["talk"]
+    assert b"qqmongoos" in (tmp_path / ARCHIVE).read_bytes()
+    assert stepwell(tmp_path, "forget", "secret").code == 0
+    assert b"qqmongoos" not in (tmp_path / ARCHIVE).read_bytes()
     assert exported(tmp_path) == history(0, 400)
 
 

@@ -91,6 +91,10 @@ def checkpoints(events):
     return [e["data"]["summary"][0]["text"] for e in events if e["type"] == "compaction/summary"]
 
 
+def told(session):
+    return [event["data"].get("text", "") for event in session.events("command/done")]
+
+
 def rewrites(calls):
     """The indexes of the calls whose messages do not begin with those of the call before."""
 

@@ -33,6 +33,18 @@ def decode(stored: bytes, kind: type[_T]) -> _T:
 
 
 def unpack(stored: bytes) -> Any:
+    return json.loads(_content(stored))
+
+
+def is_intact(stored: bytes) -> bool:
+    try:
+        _content(stored)
+    except zstandard.ZstdError:
+        return False
+    return True
+
+
+def _content(stored: bytes) -> bytes:
     if not isinstance(stored, bytes) or zstandard.frame_content_size(stored) > len(stored) * _BEST_RATIO:
         raise zstandard.ZstdError("a stored value is missing or has a wrong header")
-    return json.loads(zstandard.decompress(stored))
+    return zstandard.decompress(stored)

@@ -17,7 +17,10 @@ from stepwell.errors import ArchiveError
 from stepwell.home import private_file
 
 _BUSY_SECONDS = 5
-_DAMAGED = "is damaged; move it aside to start a new one (DSH sessions are rebuilt from their logs)"
+_DAMAGED = (
+    "is damaged; stop all that uses it, `stepwell export` what you need, then move it aside with any "
+    "-wal and -shm file (DSH sessions are rebuilt from their logs)"
+)
 _ADVICE = {
     sqlite3.SQLITE_FULL: "cannot be written; free some disk space",
     sqlite3.SQLITE_IOERR: "cannot be read or written; check the disk and its free space",
@@ -105,12 +108,15 @@ class Database:
                 if durable:
                     db.execute("PRAGMA synchronous = NORMAL")
 
-    def verify(self, table: str) -> None:
-        """Damage to a key can end a scan early with no error. This reads the whole table and its indexes."""
+    def verify(self, table: str = "") -> None:
+        """Damage to a key can end a scan early with no error. This reads a table, or all, and indexes."""
         with self.reading() as db:
-            (found,) = db.execute(f"PRAGMA integrity_check({table})").fetchone()
+            (found,) = db.execute(f"PRAGMA integrity_check({table or 1})").fetchone()
         if found != "ok":
-            raise ArchiveError(f"the archive {self.path} {_DAMAGED} ({found:.100})")
+            raise self.damaged(" ".join(found[:100].split()))
+
+    def damaged(self, detail: object) -> ArchiveError:
+        return ArchiveError(f"the archive {self.path} {_DAMAGED} ({detail})")
 
     def close(self) -> None:
         with self._lock:
@@ -124,7 +130,7 @@ class Database:
             advice = _ADVICE.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, "failed")
             raise ArchiveError(f"the archive {self.path} {advice} ({error})") from error
         except (zstandard.ZstdError, msgspec.ValidationError) as error:
-            raise ArchiveError(f"the archive {self.path} {_DAMAGED} ({error})") from error
+            raise self.damaged(error) from error
         except OSError as error:
             advice = _ADVICE[sqlite3.SQLITE_CANTOPEN]
             raise ArchiveError(f"the archive {self.path} {advice} ({error})") from error

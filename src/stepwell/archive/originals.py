@@ -10,7 +10,8 @@ from weakref import WeakKeyDictionary
 
 from stepwell.archive import codec, search
 from stepwell.archive.database import Database
-from stepwell.tower.message import Entry, Message
+from stepwell.errors import ArchiveError
+from stepwell.tower.message import Entry, Message, ref_name
 
 _RECALL_TOOL = re.compile(r"(?:.*stepwell.*[_.:/-])?(?:search_context|decompress)")
 _BATCH = 200
@@ -71,7 +72,9 @@ def recall_calls(message: Message) -> set[str]:
 def _store(db: sqlite3.Connection, body: Body) -> int:
     content = codec.to_json({"message": body.message, "raw": body.raw, "recalled": body.recalled})
     key = hashlib.blake2b(content, digest_size=16).digest()
-    if row := db.execute("SELECT id FROM messages WHERE hash = ?", (key,)).fetchone():
+    if row := db.execute("SELECT id, body FROM messages WHERE hash = ?", (key,)).fetchone():
+        if not codec.is_intact(row[1]):  # The message may leave the view on the strength of this copy.
+            db.execute("UPDATE messages SET body = ? WHERE id = ?", (codec.pack(content), row[0]))
         return int(row[0])
     made = db.execute("INSERT INTO messages (hash, body) VALUES (?, ?)", (key, codec.pack(content)))
     search.index(db, made.lastrowid or 0, body.searchable())
@@ -141,9 +144,24 @@ class Originals:
                 yield Stored(ref, position, body.message, body.raw, keep)
             first = rows[-1][0] + 1 if len(rows) == _BATCH else last + 1
 
-    def verify(self) -> None:
-        """Raises if `read` may have left out an entry."""
+    def salvage(self) -> Iterator[Stored]:
+        """Every entry that can be read, rewound or not. It raises at the end if that was not all."""
+        ref, lost = 0, []
+        while isinstance(following := self._after(ref), int) and following > ref:
+            ref = following
+            try:
+                yield from self.read(ref, ref, rewound=True)
+            except ArchiveError:
+                lost.append(ref_name(ref))
+        if lost:
+            raise self._database.damaged(f"{len(lost):,} unreadable, beginning with {', '.join(lost[:5])}")
         self._database.verify("entries")
+
+    def _after(self, ref: int) -> object:
+        with self._database.reading() as db:
+            return db.execute(
+                "SELECT min(ref) FROM entries WHERE conversation = ? AND ref > ?", (self._id, ref)
+            ).fetchone()[0]
 
     def search(self, query: str, limit: int, last: int, width: int) -> list[search.Match]:
         """The best matches among the entries of the history up to the ref `last`, with snippets so wide."""

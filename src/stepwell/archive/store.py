@@ -176,12 +176,7 @@ class Archive:
                 )
         finally:
             lock.release()
-        try:
-            self._scrub()
-        except ArchiveError as error:
-            raise ArchiveError(
-                f"{record.name} is deleted, but its text may stay in the file until the next forget: {error}"
-            ) from error
+        self.scrub(record.name)
 
     def forgotten_at(self, name: str) -> float:
         """When it was last forgotten, or 0. A host with its own record must not bring it back unasked."""
@@ -189,13 +184,31 @@ class Archive:
             row = db.execute("SELECT at FROM forgotten WHERE name = ?", (_mark(name),)).fetchone()
         return float(row[0]) if row else 0
 
-    def _scrub(self) -> None:
-        with self._database.writing() as db:
-            db.execute("INSERT INTO search (search) VALUES ('optimize')")
+    def scrub(self, forgotten: str) -> None:
+        """The second half of `forget`, which needs room and can be tried again."""
+        try:
+            with self._database.writing() as db:
+                db.execute("INSERT INTO search (search) VALUES ('optimize')")
+            with self._database.reading() as db:
+                db.execute("VACUUM")
+                if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                    raise ArchiveError(f"another process is using the archive {self._database.path}")
+        except ArchiveError as error:
+            raise ArchiveError(
+                f"{forgotten} is deleted, but its text may stay in the file until you forget it anew: {error}"
+            ) from error
+
+    def verify(self) -> None:
+        """Read the whole file, and raise if any of it is damaged."""
+        self._database.verify()
         with self._database.reading() as db:
-            db.execute("VACUUM")
-            if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-                raise ArchiveError(f"another process is using the archive {self._database.path}")
+            values = db.execute(
+                """SELECT body FROM messages UNION ALL SELECT state FROM conversations
+                   UNION ALL SELECT body FROM blocks
+                   UNION ALL SELECT checkpoint FROM blocks WHERE checkpoint NOT NULL"""
+            )
+            if wrong := sum(not codec.is_intact(value) for (value,) in values):
+                raise self._database.damaged(f"stored values with a wrong checksum: {wrong:,}")
 
 
 def _mark(name: str) -> str:

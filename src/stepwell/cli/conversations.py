@@ -119,16 +119,20 @@ def export(id: Id) -> None:
     with _conversation(id) as (_, record):
         shape = record.notes().shape
         write_exactly(json.dumps(header(record.name, record.host, shape.model if shape else "")))
-        for stored in record.originals.read(1, record.originals.last_ref(), rewound=True):
+        for stored in record.originals.salvage():
             entry = line(stored.ref, stored.message, stored.raw, stored.position is None)
-            write_exactly(json.dumps(entry, ensure_ascii=False))
-        record.originals.verify()  # Last, so that a damaged archive still gives what it has.
+            write_exactly(json.dumps(entry))  # ASCII, so that a Windows pipe cannot garble it.
 
 
 def forget(
     id: Id, yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False
 ) -> None:
     """Delete a conversation from the archive, for good."""
+    with _archive() as archive:
+        if archive and archive.forgotten_at(id) and not archive.find(id):
+            archive.scrub(id)  # The first time may have had no room for this.
+            say(f"{id} was already deleted, and none of its text is left in the file.")
+            return
     with _conversation(id) as (archive, record):
         if not yes:
             _confirm(id, record)

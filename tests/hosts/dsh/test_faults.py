@@ -10,7 +10,7 @@ import pytest
 
 from support.dsh import wait_for
 from support.model import Reply
-from support.work import assert_reopens, checkpoints, sidecar_pids, workplace
+from support.work import assert_reopens, checkpoints, sidecar_pids, told, workplace
 
 STOCK = "DSH summarized this by itself."
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
@@ -18,10 +18,6 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals"
 
 def by_author(call):
     return Reply("Some notes were read." if "<history>" in call.text else STOCK)
-
-
-def told(session):
-    return [event["data"].get("text", "") for event in session.events("command/done")]
 
 
 def edit_launch(**changes):

@@ -56,7 +56,7 @@ MISTAKES = {
         user.profile.manifest, "\ufeff" + user.profile.manifest.read_text("utf-8")
     ),
     "config.json": lambda user: write(user.home / "config.json", "{"),
-    "sidecar does not start": lambda user: relaunch(user, home=str(write(user.root / "a file", ""))),
+    "sidecar fails its check": lambda user: relaunch(user, home=str(write(user.root / "a file", ""))),
 }
 
 

@@ -62,10 +62,11 @@ def test_history_stays_in_the_band_and_no_step_waits(tmp_path, profile):
     "bad",
     [
         Reply("The service is down.", status=500),
+        Reply("Too many requests.", status=429, headers={"retry-after": "1"}),
         Reply("这份记录写到一半就", stop="max_tokens"),
         Reply("太迟了。", hang=True),
     ],
-    ids=["fails", "truncates", "hangs"],
+    ids=["fails", "is rate-limited", "truncates", "hangs"],
 )
 def test_a_useless_summarizer_never_wedges_a_chinese_session(tmp_path, bad):
     with workplace(tmp_path) as agent:

@@ -43,11 +43,13 @@ def serve(engine: Engine, pipe: Pipe) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--home", type=Path, required=True)
-    parser.add_argument("--check", action="store_true", help="open the home, print the version and end")
+    parser.add_argument("--check", action="store_true", help="verify the archive, print the version and end")
     arguments = parser.parse_args()
     try:
         engine = Engine(arguments.home, HOST)
         log_to_file(arguments.home)
+        if arguments.check:
+            engine.archive.verify()
     except (StepwellError, OSError) as error:
         sys.exit(str(error))
     if arguments.check:

@@ -116,7 +116,7 @@ def _sidecar(profile: Profile, python: Path, home: Path) -> Finding:
             capture_output=True,
             encoding="utf-8",
             errors="replace",
-            timeout=60,
+            timeout=600,  # It reads the whole archive.
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         return Finding("fault", f"The sidecar does not start: {error}. {_reinstall(profile)}")
@@ -126,7 +126,7 @@ def _sidecar(profile: Profile, python: Path, home: Path) -> Finding:
             fix = f"Install Stepwell itself again with `uv tool install`. {_reinstall(profile)}"
         else:
             fix = f"Correct that, or set STEPWELL_HOME to another folder and install again. {log}"
-        return Finding("fault", f"The sidecar does not start: {reason}. {fix}")
+        return Finding("fault", f"The sidecar fails its check: {reason}. {fix}")
     try:
         version = json.loads(answer.stdout)["version"]
     except (ValueError, KeyError, TypeError):
@@ -135,7 +135,7 @@ def _sidecar(profile: Profile, python: Path, home: Path) -> Finding:
         return Finding(
             "fault", f"The sidecar is version {version}, but the plugin is {VERSION}. {_reinstall(profile)}"
         )
-    return Finding("ok", f"The sidecar starts and opens its archive. {log}")
+    return Finding("ok", f"The sidecar starts, and its archive is sound. {log}")
 
 
 def _reinstall(profile: Profile) -> str:
