@@ -43,13 +43,19 @@ class Host:
 
 
 def lines_for(notes: Notes, settings: Settings) -> Lines:
-    """The lines for the last request. A window that the user set wins, then one that was learned."""
+    """The lines for the last request."""
     if notes.shape is None:
         raise WindowError("this conversation has made no request yet, so its window is not known")
     shape = notes.shape
-    rules, window = settings.for_model(shape.provider, shape.model)
-    window = window or min(shape.window, notes.windows.get(shape.model, shape.window))
+    rules, _ = settings.for_model(shape.provider, shape.model)
+    window = _window(shape, notes, settings)
     return draw_lines(rules, replace(shape, window=window), notes.scale, notes.wrapper)
+
+
+def _window(shape: Shape, notes: Notes, settings: Settings) -> int:
+    """A window that the user set wins, then one that was learned."""
+    _, chosen = settings.for_model(shape.provider, shape.model)
+    return chosen or min(shape.window, notes.windows.get(shape.model, shape.window))
 
 
 class Conversation:
@@ -208,7 +214,7 @@ class Conversation:
                 least = window - notes.shape.reserve
                 notes.scale = max(notes.scale, tokens.calibrate(notes.scale, notes.sent, least))
 
-    def pin(self, text: object, window: int) -> None:
+    def pin(self, text: object, shape: Shape) -> None:
         if not isinstance(text, str) or not text.strip():
             raise InputError("a pin needs some text")
         if len(text) > _PIN_CHARS:
@@ -217,7 +223,7 @@ class Conversation:
             pins = self.notes.pins
             if any(pin.text == text for pin in pins):
                 return
-            most = round(window * _PIN_SHARE)
+            most = round(_window(shape, self.notes, self.config.current()) * _PIN_SHARE)
             if sum(map(tokens.estimate, (text, *(pin.text for pin in pins)))) > most:
                 raise InputError(f"all pins together may take a tenth of the window, {most:,} tokens")
             self.record.save_notes(replace(self.notes, pins=[*pins, Pin(text)]))

@@ -106,7 +106,7 @@ class Chat:
     def pin(self, text: str) -> None:
         """Keep a note in every request from the next one on."""
         with self._well._engine.hold(self._id) as conversation:
-            conversation.pin(text, self._well._shape.window)
+            conversation.pin(text, self._well._shape)
 
     def _recall(self) -> Recall | None:
         engine = self._well._engine

@@ -1,8 +1,8 @@
 """Pins, the agenda and the summary prompts, in real DSH."""
 
-from support.dsh import wait_for
+from support.dsh import MODEL, wait_for
 from support.model import Reply, Tool
-from support.work import assert_reopens, checkpoints, configure, rewrites, workplace
+from support.work import assert_reopens, checkpoints, configure, prose, rewrites, workplace
 
 PIN = "只从 main 分支部署 {{user}} <b>"
 
@@ -61,3 +61,14 @@ def test_each_prompt_mode_and_an_observer_model(tmp_path):
             instruction = box.model.summaries[-1].body["messages"][-1]["content"][-1]["text"]
             assert "<history>" in host.text and host.text.endswith(instruction)
         assert_reopens(box, *(session.id for session in sessions))
+
+
+def test_pins_are_limited_by_the_window_that_the_user_set(tmp_path):
+    policies = [{"model": MODEL, "contextWindow": 16_000}]
+    with workplace(tmp_path, window=1_000_000, settings={"modelPolicies": policies}) as agent:
+        box = agent.box
+        with box.start() as dsh:
+            session = dsh.session()
+            agent.run(session, "Start.")
+            answers = [session.command(f"/pin {prose(seed, 1700)}") for seed in range(6)]
+    assert answers[0]["kind"] == "success" and "1,600 tokens" in answers[-1]["text"]

@@ -19,6 +19,9 @@ from stepwell.tower.lines import Lines, Shape, draw_lines
 from stepwell.tower.message import Entry
 from stepwell.tower.view import Checkpoint, assemble, checkpoints_of, entries_of
 
+ASSUMED = Shape(128_000)
+"""For what must work while the model's window is not known."""
+
 Shown = dict[tuple[int, int], int]
 """The block that each range's latest checkpoint stands for."""
 
@@ -107,4 +110,4 @@ def _lines(conversation: Conversation) -> Lines:
     try:
         return conversation.lines()
     except WindowError:
-        return draw_lines(conversation.config.current(), Shape(128_000))
+        return draw_lines(conversation.config.current(), ASSUMED)

@@ -13,7 +13,7 @@ from stepwell.errors import InputError, WindowError
 from stepwell.formats import dsh
 from stepwell.formats.overflow import Overflow, overflow_in
 from stepwell.hosts.dsh import records
-from stepwell.hosts.dsh.adoption import DivergedError
+from stepwell.hosts.dsh.adoption import ASSUMED, DivergedError
 from stepwell.hosts.dsh.basic import leave_to_stock
 from stepwell.hosts.dsh.mirror import Mirror
 from stepwell.hosts.dsh.pipe import Handler, Params, Pipe
@@ -178,9 +178,10 @@ class Sessions:
         return {"text": recall.call(params["tool"], arguments)}
 
     def _pin(self, mirror: Mirror, params: Params) -> Params:
-        conversation = mirror.conversation
+        conversation, route = mirror.conversation, params["route"]
+        shape = Shape(route["window"] or ASSUMED.window, provider=route["provider"], model=route["model"])
         try:
-            conversation.pin(params["text"], params["route"]["window"] or 128_000)
+            conversation.pin(params["text"], shape)
         except InputError as error:
             return {"refused": f"{error}. Use: /pin TEXT"}
         return _pins_changed(conversation, "Pinned. The model sees it from its next request on.")
