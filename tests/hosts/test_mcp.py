@@ -108,4 +108,6 @@ def test_without_the_extra_one_line_says_what_to_install():
     program = "import sys; sys.modules['mcp'] = None; from stepwell.cli import main; main()"
     done = subprocess.run([sys.executable, "-c", program, "mcp"], capture_output=True, encoding="utf-8")
     assert (done.returncode, done.stdout) == (1, "")
-    assert done.stderr == 'stepwell: this needs stepwell[mcp]; in the clone, run: uv tool install ".[mcp]"\n'
+    assert (
+        done.stderr == 'stepwell: this needs stepwell[mcp]; in the clone, run: uv tool install ".[dsh,mcp]"\n'
+    )

@@ -8,6 +8,7 @@ def mcp() -> None:
     import asyncio
     import contextlib
 
+    from stepwell.extras import installing
     from stepwell.home import default_home
 
     try:
@@ -15,7 +16,7 @@ def mcp() -> None:
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] != "mcp":
             raise
-        raise StepwellError('this needs stepwell[mcp]; in the clone, run: uv tool install ".[mcp]"') from None
+        raise StepwellError(f"this needs {installing('mcp')}") from None
 
     with contextlib.suppress(KeyboardInterrupt):
         asyncio.run(serve(default_home()))

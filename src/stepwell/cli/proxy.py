@@ -12,10 +12,8 @@ def proxy(
     ],
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes a free one.")] = 8437,
     window: Annotated[
-        int | None,
-        typer.Option(
-            metavar="N", min=1000, help="The context window in tokens. Default: by the model's name."
-        ),
+        str | None,
+        typer.Option(metavar="N", help="The context window in tokens. Default: by the model's name."),
     ] = None,
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
 ) -> None:
@@ -23,6 +21,7 @@ def proxy(
     import asyncio
     import contextlib
 
+    from stepwell.cli.window import window_tokens
     from stepwell.errors import InputError
     from stepwell.home import default_home
     from stepwell.hosts.proxy.server import serve, start_logging
@@ -31,6 +30,9 @@ def proxy(
     address, home = base_url(upstream, "--upstream"), default_home()
     if not host.strip():  # To the system, no address means every address.
         raise InputError("--host needs an address, such as 127.0.0.1")
+    tokens = None if window is None else window_tokens(window)
+    if tokens is not None and tokens < 1000:
+        raise InputError(f"--window takes at least 1000 tokens, not {tokens}")
     start_logging(home)
     with contextlib.suppress(KeyboardInterrupt):
-        asyncio.run(serve(home, address, host, port, window))
+        asyncio.run(serve(home, address, host, port, tokens))

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from stepwell.cli.output import keep_log_quiet, say, tell, write_json
+from stepwell.cli.window import window_tokens
 from stepwell.errors import InputError
 
 _DEFAULT_WINDOW = "32k"
@@ -46,7 +46,7 @@ def replay(
     from stepwell.replay import run
     from stepwell.replay.result import result_of
 
-    tokens = _tokens(window)
+    tokens = window_tokens(window)
     if bool(model) != bool(base_url):
         raise InputError("--model and --base-url go together; leave both out for digests")
     server = None
@@ -73,12 +73,6 @@ def replay(
         say(*lines(result))
     if report:
         _write_report(report, result)
-
-
-def _tokens(window: str) -> int:
-    if match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([km]?)", window.strip().lower()):
-        return round(float(match[1]) * {"": 1, "k": 1e3, "m": 1e6}[match[2]])
-    raise InputError(f"--window takes a number of tokens such as 32000 or 128k, not {window[:40]!r}")
 
 
 def _check_report(report: Path, file: Path) -> None:

@@ -20,7 +20,6 @@ LABEL = re.compile(rf"^(?:{'|'.join(_LABELS.values())}|Terms:)", re.MULTILINE)
 
 FRAME = 55
 """The header, the note and the labels."""
-HANDLE_FRAME = 22
 
 
 @dataclass(slots=True)

@@ -1,11 +1,13 @@
 import json
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import stepwell
 from stepwell._version import VERSION
 from stepwell.hosts.dsh.setup import manifest
 from support.dsh_user import User, read_json, snapshot, write
@@ -122,6 +124,13 @@ def test_a_python_in_a_throwaway_cache_is_refused(user, monkeypatch, place):
     monkeypatch.setattr(sys, "executable", str(user.root / place / "bin" / "python"))
     for outcome in (user.run("install"), user.run("pack", "--output", user.root)):
         assert (outcome.status, "uv tool install" in outcome.text) == (1, True)
+    assert not user.profile.dsh_home.exists()
+
+
+def test_an_install_among_the_users_own_packages_is_refused(user, monkeypatch):
+    monkeypatch.setattr("site.USER_SITE", str(Path(stepwell.__file__).parents[1]))
+    outcome = user.run("install")
+    assert (outcome.status, "pip install --user" in outcome.text) == (1, True)
     assert not user.profile.dsh_home.exists()
 
 

@@ -10,7 +10,7 @@ from support.wire.agents import Chat
 
 @pytest.mark.parametrize(("path", "base"), [("", "/v1"), ("/api/v4", "")])
 def test_it_prints_its_address_and_the_lines_to_paste_and_logs_elsewhere(home, model, path, base):
-    with Command(home, model.url + path, "--window", 16_000) as proxy:
+    with Command(home, model.url + path, "--window", "16k") as proxy:
         assert proxy.url.startswith("http://127.0.0.1:")
         assert send(proxy.url, f"{base}/chat/completions", Chat(proxy).body()).status == 200
         assert send(proxy.url, "/", headers={"Origin": "null"}).status == 403

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import site
 import sys
 import tarfile
 import time
@@ -82,6 +83,11 @@ def _lasting_python() -> str:
         raise SetupError(
             f"This Python ({python}) is in a temporary cache, and DSH would lose it. "
             "Install Stepwell with `uv tool install` or `pipx install`, then run this again."
+        )
+    if Path(site.getusersitepackages()) in Path(__file__).parents:
+        raise SetupError(
+            "Stepwell is among this user's own packages (`pip install --user`), which its process in DSH "
+            "does not see. Install it with `uv tool install` or `pipx install`, then run this again."
         )
     return str(python)
 

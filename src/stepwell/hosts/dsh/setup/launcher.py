@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
+from stepwell.extras import installing
 from stepwell.hosts.dsh.setup.files import SetupError, write_text
 
 OLDEST = (0, 2, 1)
-MISSING = "No working `dsh` is on PATH. Install DeepSeek Harness, or Stepwell with its extra: stepwell[dsh]."
+MISSING = f"No working `dsh` is on PATH. Install DeepSeek Harness, or {installing('dsh')}."
 
 # In this one wheel the web page does not load: a row needs a package that the executable holds in a place
 # where the row does not look, and another row cannot be imported at all.
