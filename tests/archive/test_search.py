@@ -219,3 +219,22 @@ def test_a_reader_follows_what_another_writer_adds_and_rewinds(tmp_path):
             writer.conversation("one").fit(turns(texts))
             wanted = [at for at, text in enumerate(texts) if text == "avocet"]
             assert sorted(found(reader.conversation("one"), "avocet")) == wanted
+
+
+def test_an_old_chinese_phrase_is_found_among_newer_messages_that_scatter_its_pairs(well):
+    chat = stored(well, ["去北京大学开会", *(f"北京的京大分部是第{number}所大学" for number in range(200))])
+    assert found(chat, '"北京大学"') == [0]
+
+
+def test_forgetting_leaves_no_chinese_in_either_index(tmp_path):
+    with Stepwell(home=tmp_path, window=100_000) as well:
+        stored(well, ["暗号是麒麟"], "secret")
+        stored(well, ["今天天气很好"], "other")
+    archive = Archive(tmp_path)
+    archive.forget(archive.find("secret"))
+    archive.close()
+    left = (tmp_path / "archive.sqlite3").read_bytes()
+    assert "天气".encode()[1:] in left or "很好".encode()[1:] in left
+    assert not any(text.encode()[1:] in left for text in ("暗号", "号是", "是麒", "麒麟"))
+    with Stepwell(home=tmp_path, window=100_000) as well:
+        assert found(well.conversation("other"), "天气") == [0]

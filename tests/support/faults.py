@@ -71,7 +71,8 @@ def assert_sound(home):
     with contextlib.closing(sqlite3.connect(home / ARCHIVE, isolation_level=None)) as db:
         assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
         assert not db.execute("PRAGMA foreign_key_check").fetchall()
-        db.execute("INSERT INTO search (search) VALUES ('integrity-check')")
+        for table in ("search", "pairs"):
+            db.execute(f"INSERT INTO {table} ({table}) VALUES ('integrity-check')")
 
 
 def writer(home, seed, turns, name="talk", request=(), first=0):

@@ -55,5 +55,8 @@ MIGRATIONS: list[tuple[str, ...]] = [
         "CREATE TABLE forgotten (name TEXT PRIMARY KEY, at REAL NOT NULL) WITHOUT ROWID",
         """CREATE VIRTUAL TABLE search USING fts5(
             words, parts, content='', columnsize=0, tokenize='porter unicode61')""",
+        # A Chinese question is dozens of character pairs, too slow to look up as phrases in `search`.
+        """CREATE VIRTUAL TABLE pairs USING fts5(
+            held, content='', columnsize=0, detail=none, tokenize='ascii')""",
     ),
 ]

@@ -188,7 +188,7 @@ class Archive:
         """The second half of `forget`, which needs room and can be tried again."""
         try:
             with self._database.writing() as db:
-                db.execute("INSERT INTO search (search) VALUES ('optimize')")
+                search.purge(db)
             with self._database.reading() as db:
                 db.execute("VACUUM")
                 if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:

@@ -7,7 +7,7 @@ conversations contain has no say in the order.
 
 from stepwell.archive.search.finding import Match, find
 from stepwell.archive.search.history import History
-from stepwell.archive.search.postings import index, unindex
+from stepwell.archive.search.postings import index, purge, unindex
 from stepwell.archive.search.text import readable
 
-__all__ = ["History", "Match", "find", "index", "readable", "unindex"]
+__all__ = ["History", "Match", "find", "index", "purge", "readable", "unindex"]

@@ -17,8 +17,6 @@ _COSTLY = 20_000
 """Ids to read for all terms together. Past that, the query's extras are left out."""
 _LEAST_READ = 1500
 _ENOUGH_TERMS = 4
-_LARGE = 10_000
-"""Messages in the archive, from which on a single character is too slow to look up as a mere extra."""
 _CHECKED_CHARS = 4_000_000
 """How much text is read in search of matches to the letter."""
 
@@ -72,13 +70,12 @@ class _Search:
 
     def _ranked(self, limit: int) -> list[int]:
         query, history = self._query, self._history
-        quoted = [self._look_up(term).messages for term in query.quoted]
         for term in query.terms:
             self._look_up(term)
+        quoted = [self._look_up(term).messages for term in query.quoted]
         exact = self._look_up(query.whole).messages
-        large = self._postings.indexed() > _LARGE
         for term in query.extras if len(exact) < limit else ():  # What holds the whole holds every extra.
-            if self._postings.cost < _COSTLY and not (large and "*" in term.expression):
+            if self._postings.cost < _COSTLY:
                 self._look_up(term)
         clues = [clue for clue in self._clues.values() if clue.messages]
         # A term that was not read to the end favors new messages, so it counts only for lack of others.
@@ -103,9 +100,18 @@ class _Search:
     def _look_up(self, term: Term) -> Clue:
         expression = term.expression
         if expression not in self._clues:
-            holders = self._postings.holders(expression, self._enough)
+            holders = self._postings.holders(term, self._enough, self._with_pairs_of(term))
             self._clues[expression] = Clue(term, holders.messages, holders.share)
         return self._clues[expression]
+
+    def _with_pairs_of(self, term: Term) -> set[int] | None:
+        """The only messages that can hold it. A long phrase is slow to look up, and mostly there are none."""
+        known = [
+            clue.messages
+            for clue in self._clues.values()
+            if clue.term.text in term.text and clue.term.in_pairs and len(clue.messages) < self._enough
+        ]
+        return set.intersection(*known) if known else None
 
     def _to_the_letter(self, places: Iterable[int]) -> Iterator[int]:
         """The index knows neither punctuation nor word endings; the text does."""

@@ -8,11 +8,14 @@ from dataclasses import dataclass
 import msgspec
 
 from stepwell.archive.search.history import History
-from stepwell.archive.search.text import columns
+from stepwell.archive.search.query import Term
+from stepwell.archive.search.text import columns, pairs
 
 
 def index(db: sqlite3.Connection, message: int, text: str) -> None:
     db.execute("INSERT INTO search (rowid, words, parts) VALUES (?, ?, ?)", (message, *columns(text)))
+    if held := pairs(text):
+        db.execute("INSERT INTO pairs (rowid, held) VALUES (?, ?)", (message, held))
 
 
 def unindex(db: sqlite3.Connection, message: int, text: str) -> None:
@@ -21,6 +24,14 @@ def unindex(db: sqlite3.Connection, message: int, text: str) -> None:
         "INSERT INTO search (search, rowid, words, parts) VALUES ('delete', ?, ?, ?)",
         (message, *columns(text)),
     )
+    if held := pairs(text):
+        db.execute("INSERT INTO pairs (pairs, rowid, held) VALUES ('delete', ?, ?)", (message, held))
+
+
+def purge(db: sqlite3.Connection) -> None:
+    """Until then, the terms of what was unindexed stay in the index, marked as deleted."""
+    for table in ("search", "pairs"):
+        db.execute(f"INSERT INTO {table} ({table}) VALUES ('optimize')")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,31 +54,25 @@ class Postings:
         self._spans = list(history.spans())
         """The rest of the index is not read."""
 
-    def holders(self, expression: str, enough: int) -> Holders:
+    def holders(self, term: Term, enough: int, among: set[int] | None) -> Holders:
         """Newest first. A term in `enough` messages says too little to be worth reading further back."""
         found: set[int] = set()
-        head, _, end = expression.rpartition(" ")
-        if head and end.endswith("*") and not self.holders(f'{head}"', 1).messages:
-            return Holders(found, 0)  # A prefix is slow to look up, and here it need not be.
-        # SQLite gathers all that a prefix matches before it looks at the range, so once must do.
-        for first, last in [(0, 2**62)] if "*" in expression else self._spans:
+        table, expression = "pairs" if term.in_pairs else "search", term.expression
+        among = self._own if among is None else among
+        for first, last in self._spans if among else ():
             limit = enough
             while first <= last:
                 ids = self._ids(
-                    """SELECT json_group_array(rowid) FROM (SELECT rowid FROM search
-                       WHERE search MATCH ? AND rowid BETWEEN ? AND ? ORDER BY rowid DESC LIMIT ?)""",
+                    f"""SELECT json_group_array(rowid) FROM (SELECT rowid FROM {table}
+                        WHERE {table} MATCH ? AND rowid BETWEEN ? AND ? ORDER BY rowid DESC LIMIT ?)""",
                     *(expression, first, last, limit),
                 )
                 self.cost += len(ids)
-                found |= self._own.intersection(ids)
+                found |= among.intersection(ids)
                 if len(found) >= enough:
                     return Holders(found, len(found) / (self._since(min(ids)) + 1))
                 last, limit = min(ids) - 1 if len(ids) == limit else -1, limit * 16
         return Holders(found, len(found) / (len(self._own) + 1))
-
-    def indexed(self) -> int:
-        """About how many messages all conversations have."""
-        return int(self._db.execute("SELECT coalesce(max(id), 0) FROM messages").fetchone()[0])
 
     def positions(self, messages: Collection[int]) -> list[int]:
         """Where they stand. One message can stand in thousands of places, and then the latest will do."""

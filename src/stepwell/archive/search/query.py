@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import pairwise
 
-from stepwell.archive.search.text import UNSPACED, fold, humps, paired, plain
+from stepwell.archive.search.text import UNSPACED, fold, humps, plain, spaced
 
 _QUOTED = re.compile(r'"([^"]*)"|“([^”]*)”|「([^」]*)」')
 _CHUNK = re.compile(rf"(?P<unspaced>[{UNSPACED}]+)|[^\s,;{UNSPACED}]+")
 _TOKEN = re.compile(rf"(?:[^\W_]|[{UNSPACED}])+")
-_IS_UNSPACED = re.compile(f"[{UNSPACED}]").match
+_PAIR = re.compile(f"[{UNSPACED}]{{2}}")
 _CLITIC = re.compile(r"(?<=\w)['’](?:s|t|d|m|ll|re|ve)\b", re.IGNORECASE)
 _SNAKE = re.compile(r"[a-z0-9]+(?:_+[a-z0-9]+)+")
 _CODE = re.compile(r"\w[_/\\:]+\w|\w\w\.\w|[a-z][A-Z]|\d-|-\d")
@@ -47,13 +47,14 @@ class Term:
         return _TOKEN.findall(self.text)
 
     @property
+    def in_pairs(self) -> bool:
+        """It is two unspaced characters, which have an index of their own."""
+        return bool(_PAIR.fullmatch(self.text))
+
+    @property
     def expression(self) -> str:
-        tokens = _TOKEN.findall(paired(self.text))
+        tokens = [self.text] if self.in_pairs else _TOKEN.findall(spaced(self.text))
         open_ended = bool(_HASH.fullmatch(tokens[-1]))  # A commit goes by the beginning of its hash.
-        if _IS_UNSPACED(tokens[-1]):
-            # Where the text's run goes on, its last character here is the first of a pair.
-            open_ended = len(self.tokens[-1]) == 1 or not _IS_UNSPACED(self.tokens[-1][-2])
-            tokens = tokens if open_ended else tokens[:-1]
         return f'"{" ".join(tokens)}"' + "*" * open_ended
 
 

@@ -11,7 +11,7 @@ UNSPACED = (
     "\u3005-\u3007\u3041-\u3096\u309d-\u309f\u30a1-\u30fa\u30fc-\u30ff"
     "\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7a3\U00020000-\U000323af"
 )
-"""Han, kana and Hangul, whose words no space sets apart. They are indexed as pairs of characters."""
+"""Han, kana and Hangul, whose words no space sets apart. Each character is indexed as a word."""
 
 _RUN = re.compile(f"[{UNSPACED}]+")
 _SYMBOL = re.compile(rf"[^\w\x00-\x7f{UNSPACED}]+")
@@ -45,12 +45,17 @@ def fold(text: str) -> str:
     return plain(text).casefold()
 
 
-def paired(text: str) -> str:
-    """Each unspaced character with the one after it, so that every character begins a token."""
+def spaced(text: str) -> str:
+    """With each unspaced character set apart."""
     if text.isascii():
         return text
-    text = _SYMBOL.sub(" ", text)
-    return _RUN.sub(lambda run: f" {' '.join(run[0][at : at + 2] for at in range(len(run[0])))} ", text)
+    return _RUN.sub(lambda run: f" {' '.join(run[0])} ", _SYMBOL.sub(" ", text))
+
+
+def pairs(text: str) -> str:
+    """Each unspaced character with the one after it."""
+    runs = [] if text.isascii() else _RUN.findall(plain(text))
+    return " ".join(run[at : at + 2] for run in runs for at in range(len(run) - 1))
 
 
 def humps(name: str) -> list[str]:
@@ -67,4 +72,4 @@ def columns(text: str) -> tuple[str, str]:
             spellings += parts
         if len(pieces) > 1:
             spellings.append("".join(pieces))
-    return paired(text.casefold()), " ".join(spellings)
+    return spaced(text.casefold()), " ".join(spellings)
