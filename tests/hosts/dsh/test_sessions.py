@@ -54,12 +54,15 @@ def test_a_fork_inherits_the_blocks_and_a_smaller_model_is_never_overrun(tmp_pat
             continued = agent.run(parent, "The parent alone knows the ibis.")
             forked = agent.run(fork, "The fork alone knows the jackdaw.")
             assert rewrites(calls) and shown(forked[0]) == shown(continued[0])
-            assert "Remember the heron." in agent.use(fork, "decompress", blockId="b00001")
+            # Ids follow the order in which summaries return, so the oldest block need not be the first.
+            oldest = re.search(r"\[(b\d{5}) · T1 · m00001", checkpoints(parent.events())[0])[1]
+            assert "Remember the heron." in agent.use(fork, "decompress", blockId=oldest)
             assert "parent alone" not in agent.use(fork, "search_context", query="ibis alone")
             assert "fork alone" not in agent.use(parent, "search_context", query="jackdaw alone")
 
-            before = agent.run(fork, "Read on.", agent.readings(4, 2500))[-1]
-            assert before.tokens + box.reserve > windows["small"]
+            # Where the last commit fell varies with the length of the paths in the tool results.
+            sizes = (agent.run(fork, "Read on.", agent.readings(1, 2500))[-1].tokens for _ in range(30))
+            assert any(tokens + box.reserve > windows["small"] for tokens in sizes)
             fork.switch_model("small")
             after = agent.run(fork, "Go on.", agent.readings(12))
             assert {call.model for call in after} == {"small"} and "Remember the heron." in after[-1].text
