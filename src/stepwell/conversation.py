@@ -46,16 +46,14 @@ def lines_for(notes: Notes, settings: Settings) -> Lines:
     """The lines for the last request."""
     if notes.shape is None:
         raise WindowError("this conversation has made no request yet, so its window is not known")
-    shape = notes.shape
-    rules, _ = settings.for_model(shape.provider, shape.model)
-    window = _window(shape, notes, settings)
-    return draw_lines(rules, replace(shape, window=window), notes.scale, notes.wrapper)
+    rules, window = _in_force(notes.shape, notes, settings)
+    return draw_lines(rules, replace(notes.shape, window=window), notes.scale, notes.wrapper)
 
 
-def _window(shape: Shape, notes: Notes, settings: Settings) -> int:
-    """A window that the user set wins, then one that was learned."""
-    _, chosen = settings.for_model(shape.provider, shape.model)
-    return chosen or min(shape.window, notes.windows.get(shape.model, shape.window))
+def _in_force(shape: Shape, notes: Notes, settings: Settings) -> tuple[Settings, int]:
+    """The model's settings and window. A window that the user set wins, then one that was learned."""
+    rules, chosen = settings.for_model(shape.provider, shape.model)
+    return rules, chosen or min(shape.window, notes.windows.get(shape.model, shape.window))
 
 
 class Conversation:
@@ -223,7 +221,8 @@ class Conversation:
             pins = self.notes.pins
             if any(pin.text == text for pin in pins):
                 return
-            most = round(_window(shape, self.notes, self.config.current()) * _PIN_SHARE)
+            _, window = _in_force(shape, self.notes, self.config.current())
+            most = round(window * _PIN_SHARE)
             if sum(map(tokens.estimate, (text, *(pin.text for pin in pins)))) > most:
                 raise InputError(f"all pins together may take a tenth of the window, {most:,} tokens")
             self.record.save_notes(replace(self.notes, pins=[*pins, Pin(text)]))
