@@ -63,7 +63,7 @@ def status(
         with _archive() as archive:
             id = next((listed.name for listed in archive.listing()), None) if archive else None
     if id is not None:
-        with _conversation(id) as (_, record):
+        with _conversation(id) as record:
             found = describe(record, config.current())
     sweeps = _sweeps()
     if as_json:
@@ -116,7 +116,7 @@ def export(id: Id) -> None:
     """Print a conversation's originals as JSON Lines."""
     from stepwell.formats.logs.export import header, line
 
-    with _conversation(id) as (_, record):
+    with _conversation(id) as record:
         shape = record.notes().shape
         write_exactly(json.dumps(header(record.name, record.host, shape.model if shape else "")))
         for stored in record.originals.salvage():
@@ -128,12 +128,12 @@ def forget(
     id: Id, yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False
 ) -> None:
     """Delete a conversation from the archive, for good."""
-    with _archive() as archive:
-        if archive and archive.forgotten_at(id) and not archive.find(id):
+    with _existing_archive() as archive:
+        if archive.forgotten_at(id) and not archive.find(id):
             archive.scrub(id)  # The first time may have had no room for this.
             say(f"{id} was already deleted, and none of its text is left in the file.")
             return
-    with _conversation(id) as (archive, record):
+        record = archive.by_prefix(id)
         if not yes:
             _confirm(id, record)
         archive.forget(record)
@@ -167,18 +167,24 @@ def _archive() -> "Iterator[Archive | None]":
 
 
 @contextlib.contextmanager
-def _conversation(id: str) -> "Iterator[tuple[Archive, Record]]":
+def _existing_archive() -> "Iterator[Archive]":
     with _archive() as archive:
         if archive is None:
             raise NotFoundError(_nothing_yet())
-        yield archive, archive.by_prefix(id)
+        yield archive
+
+
+@contextlib.contextmanager
+def _conversation(id: str) -> "Iterator[Record]":
+    with _existing_archive() as archive:
+        yield archive.by_prefix(id)
 
 
 @contextlib.contextmanager
 def _recall(id: str) -> "Iterator[Recall]":
     from stepwell.recall import Recall
 
-    with _conversation(id) as (_, record):
+    with _conversation(id) as record:
         yield Recall(record, _config().current())
 
 
