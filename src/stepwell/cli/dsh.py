@@ -101,7 +101,7 @@ def web(context: typer.Context) -> None:
     own = launcher.own(profile.dsh_home)
     dsh = own or launcher.bundled()
     if dsh is None:
-        raise SetupError(launcher.MISSING)
+        raise SetupError(launcher.missing())
     dsh.refuse_if_old()
     if not own:
         profile = _trial_profile("web") or profile

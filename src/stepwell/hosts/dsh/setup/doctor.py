@@ -99,7 +99,7 @@ def _dsh(profile: Profile) -> Finding:
         return Finding("warning", "The version of DSH Desktop cannot be checked. It must be 0.2.1 or later.")
     dsh = launcher.own(profile.dsh_home) or launcher.bundled()
     if dsh is None:
-        return Finding("warning", f"DSH's version was not checked. {launcher.MISSING}")
+        return Finding("warning", f"DSH's version was not checked. {launcher.missing()}")
     try:
         dsh.refuse_if_old()
     except SetupError as error:

@@ -14,7 +14,6 @@ from stepwell.extras import installing
 from stepwell.hosts.dsh.setup.files import SetupError, write_text
 
 OLDEST = (0, 2, 1)
-MISSING = f"No working `dsh` is on PATH. Install DeepSeek Harness, or {installing('dsh')}."
 
 # In this one wheel the web page does not load: a row needs a package that the executable holds in a place
 # where the row does not look, and another row cannot be imported at all.
@@ -69,6 +68,10 @@ class Launcher:
             else:
                 rest.append(word)
         return command + rest
+
+
+def missing() -> str:
+    return f"No working `dsh` is on PATH. Install DeepSeek Harness, or {installing('dsh')}."
 
 
 def own(dsh_home: Path) -> Launcher | None:
