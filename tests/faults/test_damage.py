@@ -4,14 +4,13 @@ import contextlib
 import json
 import random
 import shutil
-import sqlite3
 
 import pytest
 
 from stepwell import Stepwell, StepwellError
 from stepwell.archive.store import Archive
 from support.cli import stepwell
-from support.faults import ARCHIVE, WINDOW, assert_accounted_for, exported, history, mark
+from support.faults import ARCHIVE, WINDOW, assert_accounted_for, database, exported, history, mark
 
 FULL, LONGER = history(0, 60), history(0, 70)
 PAGE = 4096
@@ -24,10 +23,6 @@ def good(tmp_path_factory):
     with Stepwell(home=home, window=WINDOW) as well:
         well.conversation("talk").fit(FULL)
     return (home / ARCHIVE).read_bytes()
-
-
-def database(home):
-    return contextlib.closing(sqlite3.connect(home / ARCHIVE, isolation_level=None))
 
 
 def cut(data, rng):

@@ -67,8 +67,12 @@ def assert_accounted_for(request, full, stored):
     assert at == len(full)
 
 
+def database(home):
+    return contextlib.closing(sqlite3.connect(home / ARCHIVE, isolation_level=None))
+
+
 def assert_sound(home):
-    with contextlib.closing(sqlite3.connect(home / ARCHIVE, isolation_level=None)) as db:
+    with database(home) as db:
         assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
         assert not db.execute("PRAGMA foreign_key_check").fetchall()
         for table in ("search", "pairs"):

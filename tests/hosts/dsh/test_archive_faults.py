@@ -1,26 +1,24 @@
 """A faulty archive under real DSH: every turn completes, the user is told, and nothing is lost."""
 
-import contextlib
-import sqlite3
 import subprocess
 import sys
 
 import pytest
 
-from support.faults import ARCHIVE, assert_sound
+from support.faults import ARCHIVE, assert_sound, database
 from support.work import assert_reopens, checkpoints, sidecar_pids, told, workplace
 
 
-def zero_a_page(path):
-    with contextlib.closing(sqlite3.connect(path)) as db:
+def zero_a_page(home):
+    with database(home) as db:
         (page,) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'entries'").fetchone()
-    with path.open("r+b") as file:
+    with (home / ARCHIVE).open("r+b") as file:
         file.seek((page - 1) * 4096)
         file.write(bytes(4096))
 
 
-def make_newer(path):
-    with contextlib.closing(sqlite3.connect(path)) as db:
+def make_newer(home):
+    with database(home) as db:
         db.execute("PRAGMA user_version = 999")
 
 
@@ -37,7 +35,7 @@ def test_an_unusable_archive_is_named_and_a_new_one_is_built_from_the_log(tmp_pa
             session = dsh.session()
             agent.run(session, "Start.", [agent.reading("osprey"), *agent.readings(15, 3000)])
         assert doctor(box).returncode == 0
-        spoil(box.home / ARCHIVE)
+        spoil(box.home)
         checked = doctor(box)
         assert checked.returncode == 1 and said in checked.stdout
         with box.start() as dsh:
