@@ -246,11 +246,9 @@ class Originals:
     def postings(self, last: int) -> Iterator[Postings]:
         """The index of the history up to `last`, in one snapshot: another process may be rewinding it."""
         rosters = _rosters.setdefault(self._database, search.Rosters())
-        with self._database.reading() as db:
-            db.execute("SAVEPOINT search")
-            try:
-                with rosters.borrow(db, self._id, last) as roster:
-                    yield Postings(db, roster, partial(_searchable, db))
-            finally:
-                if db.in_transaction:
-                    db.execute("RELEASE search")
+        with (
+            self._database.unchanging(),
+            self._database.reading() as db,
+            rosters.borrow(db, self._id, last) as roster,
+        ):
+            yield Postings(db, roster, partial(_searchable, db))

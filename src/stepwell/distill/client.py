@@ -17,6 +17,7 @@ from yarl import URL
 from stepwell._version import VERSION
 from stepwell.distill.acceptance import Answer, SummaryError
 from stepwell.distill.breaker import seconds_until
+from stepwell.distill.secrets import HIDDEN
 from stepwell.errors import InputError
 from stepwell.formats.fields import Raw, mapping
 from stepwell.formats.replies import FINISHED, Watch
@@ -140,7 +141,7 @@ async def _post(endpoint: Endpoint, body: Raw) -> Watch:
         raise CallError(f"the upstream gave no answer ({why_failed(error)})", dropped=dropped) from None
     for secret in endpoint.secrets():  # Errors repeat keys, and the cause of a failure is stored.
         if len(secret) > _SHORT_SECRET:
-            reply = reply.replace(secret.encode(errors="replace"), b"[hidden]")
+            reply = reply.replace(secret.encode(errors="replace"), HIDDEN.encode())
     watch = Watch(endpoint.wire, keep=True)
     if response.status == 200:
         watch.feed(reply)
@@ -150,7 +151,7 @@ async def _post(endpoint: Endpoint, body: Raw) -> Watch:
     said = watch.error[:2000] or reply[:2000].decode(errors="replace")
     for secret in endpoint.secrets():
         if len(secret) <= _SHORT_SECRET:
-            said = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "[hidden]", said)
+            said = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", HIDDEN, said)
     raise CallError(said, response.status, _retry_after(response))
 
 

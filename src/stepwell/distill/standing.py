@@ -1,6 +1,5 @@
 """Standing context: what a host gave the model to hold, told apart from reminders that pass."""
 
-import hashlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,6 +12,7 @@ from stepwell.formats.clients.client import Kind
 from stepwell.formats.notices import LAUNCHED
 from stepwell.formats.pieces import REMINDER, pieces
 from stepwell.tower.message import Entry, Message, Origin, Result
+from stepwell.tower.tokens import fingerprint
 
 _RULE_FILE = any_of(lambda client: client.rule_files, "^{}")
 _UNCHANGED = any_of(lambda client: client.unchanged, r"\s*+{}")
@@ -106,7 +106,7 @@ def lasting_text(ref: int, message: Message) -> list[Standing]:
     unknown = (
         one for one in sections(message, lenient=True) if not (one.mark or one.passing or _is_fleeting(one))
     )
-    return [Standing(f"other:{_digest(one.text)}", "other", ref, one.text) for one in unknown]
+    return [Standing(f"other:{fingerprint(one.text)}", "other", ref, one.text) for one in unknown]
 
 
 def is_unchanged_stub(text: str) -> bool:
@@ -157,16 +157,12 @@ def _item(section: Section, entry: Entry) -> Standing:
     kind = mark.kind if mark else "other"
     if kind == "skill":  # Claude Code gives only its folder.
         name = _last_segment(name)
-    key = name or (mark.key if mark else "") or _digest(section.text)
+    key = name or (mark.key if mark else "") or fingerprint(section.text)
     return Standing(f"{kind}:{key}", kind, entry.ref, "" if mark and mark.withdraws else section.text, name)
 
 
 def _named(kind: Kind, name: str, ref: int, text: str) -> Standing:
     return Standing(f"{kind}:{name}", kind, ref, text, name)
-
-
-def _digest(text: str) -> str:
-    return hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
 
 
 def _last_segment(path: str) -> str:

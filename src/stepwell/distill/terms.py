@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from stepwell.distill.calls import json_object
 from stepwell.distill.commonplace import own_part
-from stepwell.distill.secrets import hide, is_random, is_secret
+from stepwell.distill.secrets import HIDDEN, hide, is_random, is_secret
 from stepwell.tower.message import Entry, Message
 from stepwell.tower.terms import Term
 
@@ -89,7 +89,7 @@ def _plain(text: str) -> str:
 
 def _terms_of(text: str, written: bool) -> Iterator[str]:
     for found in _URL.finditer(text):
-        if not text.startswith("[hidden]", found.end()) and "www.w3.org" not in found[0]:
+        if not text.startswith(HIDDEN, found.end()) and "www.w3.org" not in found[0]:
             yield found[0].rstrip(".:?!*")
     text = _CLOSING_TAG.sub("<", _URL.sub(" ", text))
     if "\\" in text:

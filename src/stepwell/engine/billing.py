@@ -1,7 +1,7 @@
 """Entering what the provider counted in the conversation's bill."""
 
 from stepwell.engine.hold import Hold
-from stepwell.engine.windows import ASSUMED, in_force
+from stepwell.engine.windows import ASSUMED, or_assumed
 from stepwell.tower import bill
 from stepwell.tower.bill import Answered
 from stepwell.tower.ledger import Tower
@@ -24,7 +24,7 @@ def whole_history(tower: Tower) -> int:
 def enter(hold: Hold, prices: Prices, usage: Usage) -> None:
     notes, state = hold.notes, hold.state
     shape = notes.shape or ASSUMED
-    window = in_force(shape, notes, hold.settings) or ASSUMED.window
+    window = or_assumed(hold)
     room = window - shape.reserve
     lines = (bill.NATIVE_THRESHOLD * window, room, room - notes.host.headroom)
     spared = whole_history(state.tower) - size(state.view) - state.standing.cost

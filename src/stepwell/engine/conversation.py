@@ -173,7 +173,7 @@ class Conversation:
         """Gives all pins. `shape` is that of the next request, where the host knows it."""
 
         def pin(hold: Hold) -> tuple[str, ...]:
-            pins.add(hold, text, self._window(hold, shape))
+            pins.add(hold, text, windows.or_assumed(hold, shape))
             return tuple(pin.text for pin in hold.notes.pins)
 
         return self._holding(pin, create=shape is not None)
@@ -363,7 +363,7 @@ class Conversation:
 
     def _take_in(self, hold: Hold, request: Request, history: History) -> list[Entry]:
         new, shape = take_in(hold, history), request.shape
-        if self._shared.host.typed_pins and pins.obey(hold, self._window(hold, shape)):
+        if self._shared.host.typed_pins and pins.obey(hold, windows.or_assumed(hold, shape)):
             self._planner.rewrite(hold, before_request=True)
         pins.place(hold, new)
         if request.carried:
@@ -422,9 +422,6 @@ class Conversation:
 
     def _fits(self, hold: Hold) -> bool:
         return size(hold.state.view) <= lines_for(hold.notes, hold.settings).limit
-
-    def _window(self, hold: Hold, shape: Shape | None) -> int:
-        return in_force(shape or hold.notes.shape or ASSUMED, hold.notes, hold.settings) or ASSUMED.window
 
 
 def _mark(hold: Hold) -> str:

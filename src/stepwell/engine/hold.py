@@ -97,11 +97,13 @@ class Hold:
 
     def _batches(self, originals: Iterable[Packed]) -> Iterator[list[Packed]]:
         batch: list[Packed] = []
+        size = 0
         for packed in originals:
-            if batch and sum(one.size for one in (*batch, packed)) > _BATCH_BYTES:
+            if batch and size + packed.size > _BATCH_BYTES:
                 yield batch
-                batch = []
+                batch, size = [], 0
             batch.append(packed)
+            size += packed.size
             self.pace.rest()
         if batch:
             yield batch

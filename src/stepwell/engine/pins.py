@@ -1,6 +1,5 @@
 """Pins: notes that stay in every request, whatever is compacted."""
 
-import hashlib
 import logging
 import re
 from bisect import bisect_right
@@ -34,7 +33,7 @@ def is_shown(text: str, notes: Notes) -> bool:
     """Whether a message is one that stood for a pin of this conversation, now or earlier."""
     if not text.startswith(_LABEL):
         return False
-    return any(shown(pin) == text for pin in notes.pins) or _mark(text) in notes.unpinned
+    return any(shown(pin) == text for pin in notes.pins) or tokens.fingerprint(text) in notes.unpinned
 
 
 def add(hold: Hold, text: object, window: int, typed: int = 0) -> None:
@@ -58,7 +57,7 @@ def remove(hold: Hold, which: str | int | None) -> tuple[str, ...]:
         raise NotFoundError("there is no such pin" if notes.pins else "this conversation has no pins")
     hold.note(
         pins=tuple(pin for pin in notes.pins if pin not in gone),
-        unpinned=(*notes.unpinned, *(_mark(shown(pin)) for pin in gone))[-_REMEMBERED:],
+        unpinned=(*notes.unpinned, *(tokens.fingerprint(shown(pin)) for pin in gone))[-_REMEMBERED:],
     )
     return tuple(pin.text for pin in gone)
 
@@ -118,7 +117,3 @@ def rewound(pins: Iterable[Pin], last: int) -> tuple[Pin, ...]:
 def forked(pins: Iterable[Pin], last: int) -> tuple[Pin, ...]:
     """Those that a history which shares only so much has seen. It may be someone else's, that began alike."""
     return tuple(pin for pin in pins if pin.after is not None and pin.after <= last)
-
-
-def _mark(text: str) -> str:
-    return hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()

@@ -37,6 +37,11 @@ def in_force(shape: Shape, notes: Notes, settings: Settings) -> int:
     return given[1] or min(filter(None, (shape.window, learned)), default=0)
 
 
+def or_assumed(hold: Hold, shape: Shape | None = None) -> int:
+    """The window in force, by default for the last request, or the assumed one."""
+    return in_force(shape or hold.notes.shape or ASSUMED, hold.notes, hold.settings) or ASSUMED.window
+
+
 def _given(shape: Shape, settings: Settings) -> tuple[int, int]:
     return shape.window, settings.for_model(shape.provider, shape.model)[1] or 0
 

@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Sequence
 
 from stepwell.replay.cost import Growth, Meter
+from stepwell.tower.bill import NATIVE_RETAINED, NATIVE_THRESHOLD
 from stepwell.tower.cache import Part
 from stepwell.tower.prices import Prices
 
-THRESHOLD = 0.8
-RETAINED = 0.16
 SUMMARY_SHARE = 1 / 8
 LONGEST_SUMMARY = 8000
 _INSTRUCTION = 300
@@ -26,14 +25,15 @@ def own_compaction(format: str, window: int) -> tuple[float, float]:
         return max(window - _CLAUDE_CODE_MARGIN, window / 2), 0
     if format == "codex":
         return _CODEX_THRESHOLD * window, 0
-    return THRESHOLD * window, RETAINED * window
+    return NATIVE_THRESHOLD * window, NATIVE_RETAINED * window
 
 
 def own_compaction_in_words(format: str) -> str:
+    usual = f"DSH and others at {NATIVE_THRESHOLD:.0%} of the window, keeping the last {NATIVE_RETAINED:.0%}"
     return {
         "claude-code": f"Claude Code at {_CLAUDE_CODE_MARGIN:,} below the window, keeping the last step",
         "codex": f"Codex at {_CODEX_THRESHOLD:.0%} of the window, keeping the last step",
-    }.get(format, f"DSH and others at {THRESHOLD:.0%} of the window, keeping the last {RETAINED:.0%}")
+    }.get(format, usual)
 
 
 def uncompacted(prices: Prices, overhead: int, growth: Iterable[Growth]) -> Meter:

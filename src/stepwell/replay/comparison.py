@@ -6,6 +6,7 @@ from typing import Any
 from stepwell.replay import baselines
 from stepwell.replay.cost import HIT_RATIOS, OUTPUT_RATIO, Meter, Request, in_tokens, paid
 from stepwell.replay.run import Run
+from stepwell.tower.bill import NATIVE_RETAINED, NATIVE_THRESHOLD
 from stepwell.tower.prices import CacheRule
 
 SAME = 0.02
@@ -50,7 +51,7 @@ def _cost(
     labels = {
         "digests": "Stepwell, digests",
         "model": f"Stepwell, {run.server.model}" if run.server else "Stepwell, with a model (estimated)",
-        "rolling": f"Rolling summary at {baselines.THRESHOLD:.0%}",
+        "rolling": f"Rolling summary at {NATIVE_THRESHOLD:.0%}",
         "none": "No compaction",
     }
     calls, ratios = [*requests, *summaries], [in_tokens(plain.prices, hit) for hit in HIT_RATIOS]
@@ -140,7 +141,7 @@ def _assumptions(run: Run) -> list[str]:
         f"The other costs are in uncached input tokens, and output counts {OUTPUT_RATIO:g}x.",
         f"The cache hits {_RULES[prices.rule]}. {lasts}",
         ours,
-        f"The rolling summary keeps the last {baselines.RETAINED:.0%} of the window, reads the rest through "
+        f"The rolling summary keeps the last {NATIVE_RETAINED:.0%} of the window, reads the rest through "
         f"the same cache and writes 1/{1 / baselines.SUMMARY_SHARE:g} of it, "
         f"at most {baselines.LONGEST_SUMMARY:,} tokens.",
         "The model's responses are the log's, whatever it was shown: no recall calls, no repeated work.",

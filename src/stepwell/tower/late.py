@@ -18,22 +18,18 @@ _LEAST_STEPS = 1.5
 """In a call that follows the wide one, or a small window would make one for each step."""
 
 
-def due_at(view: View, lines: Lines) -> float:
+def _due_at(view: View, lines: Lines) -> float:
     """The size of history at which the next commit is expected: past the trigger if it must gain more."""
     floor = size(checkpoints_of(view)) + size(view[protected_from(view, lines.protected_steps) :])
     return min(max(lines.trigger, floor + worthwhile_gain(lines, floor)), lines.ceiling)
 
 
-def start_line(view: View, lines: Lines) -> float:
-    """The size of history from which the next commit is prepared."""
-    lead = max(min(2 * lines.unit, _MOST_LEAD * lines.trigger), _STEPS_AHEAD * _usual_step(view))
-    return max(lines.target, due_at(view, lines) - lead)
-
-
 def stock_late(tower: Tower, lines: Lines) -> tuple[list[Job], Reason]:
-    """One wide job as the trigger comes near, and at most a small one for what has come since."""
-    view, total, start = tower.view, size(tower.view), start_line(tower.view, lines)
-    due, step = due_at(view, lines), _usual_step(view)
+    """One wide job as the commit comes near, and smaller ones for what has come since."""
+    view, total = tower.view, size(tower.view)
+    due, step = _due_at(view, lines), _usual_step(view)
+    lead = max(min(2 * lines.unit, _MOST_LEAD * lines.trigger), _STEPS_AHEAD * step)
+    start = max(lines.target, due - lead)
     if total < start:
         numbers = {"size": total, "start": start, "trigger": due}
         return [], Reason("not-yet", {name: lines.real(value) for name, value in numbers.items()})

@@ -1,5 +1,6 @@
 """Token estimates, and their correction by what the provider reports."""
 
+import hashlib
 import zlib
 from collections.abc import Iterable
 
@@ -48,6 +49,11 @@ def fair_share(costs: Iterable[float], room: float) -> float:
             return each
         room -= cost
     return float("inf")
+
+
+def fingerprint(text: str) -> str:
+    """Stands for a text in what is stored, so it must not change."""
+    return hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
 
 
 def checksum(*texts: str) -> int:

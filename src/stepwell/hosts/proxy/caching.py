@@ -35,7 +35,7 @@ def free_marks(request: Incoming) -> int:
     return max(0, _MOST_MARKS - used) if used else 0
 
 
-def marked(note: Raw, request: Incoming) -> Raw:
+def mark_for(request: Incoming) -> Raw:
     """With the lifetime of the marks that follow it, since a longer one may not follow a shorter."""
     long = lifetime(request) or _LONG_LIFETIME.search(
         request.body, request.origin, request.spans["messages"][1]
@@ -45,7 +45,10 @@ def marked(note: Raw, request: Incoming) -> Raw:
         mapping(part).get("cache_control") for parts in fixed if isinstance(parts, list) for part in parts
     )
     long = long and all(mapping(mark).get("ttl") == "1h" for mark in earlier if mark)
-    mark = {"type": "ephemeral", **({"ttl": "1h"} if long else {})}
+    return {"type": "ephemeral", **({"ttl": "1h"} if long else {})}
+
+
+def marked(note: Raw, mark: Raw) -> Raw:
     return {**note, "content": [{**note["content"][0], "cache_control": mark}]}
 
 
@@ -71,11 +74,10 @@ def can_continue(request: Incoming) -> bool:
         *(mapping(fields.get(key)).get("format") for key in ("text", "output_config")),
     )
     plain = all(mapping(form).get("type", "text") == "text" for form in formats)
-    begun = b'"assistant"' in bytes(request.source(len(request.items) - 1, len(request.items)))
     return (
         free
         and plain
-        and not (begun and request.raw(len(request.items) - 1).get("role") == "assistant")
+        and not request.answer(len(request.items) - 1)
         and not fields.get("background")
         and not can_act(fields, [*request.preamble, *map(request.raw, request.carried)])
         and fields.get("n") in (None, 1)

@@ -91,6 +91,13 @@ class Incoming:
     def raw(self, position: int) -> Any:
         return load(bytes(self.source(position, position + 1)))
 
+    def answer(self, position: int) -> Raw | None:
+        """The message, if it is the model's."""
+        if b'"assistant"' not in bytes(self.source(position, position + 1)):  # Spares parsing tool output.
+            return None
+        raw: Raw = self.raw(position)
+        return raw if raw.get("role") == "assistant" else None
+
 
 class Reader:
     def __init__(self) -> None:

@@ -51,16 +51,9 @@ def _remedy(request: Incoming, prepared: Prepared) -> Remedy:
     turns = {
         position: Turn(anthropic.thinks(raw), anthropic.calls(raw))
         for position in prepared.spoiled_positions()
-        if (raw := _answer(request, position))
+        if (raw := request.answer(position))
     }
     return thinking.remedy(turns, mapping(request.fields.get("thinking")))
-
-
-def _answer(request: Incoming, position: int) -> Raw | None:
-    if b'"assistant"' not in bytes(request.source(position, position + 1)):  # Spares parsing tool output.
-        return None
-    raw: Raw = request.raw(position)
-    return raw if raw.get("role") == "assistant" else None
 
 
 def _loaded(request: Incoming, prepared: Prepared) -> list[Raw]:
@@ -86,11 +79,12 @@ def _history(request: Incoming, prepared: Prepared, cure: Remedy) -> Iterator[Pi
     yield from map(dump, kept.summaries)
     waiting: list[Raw] = []
     marked = _to_mark(request, prepared)
+    mark = caching.mark_for(request) if marked else {}
     for place in prepared.places:
         start, stop = place.start, place.stop
         if place.text:
             note = format.note(place.text)
-            yield dump(caching.marked(note, request) if place in marked else note)
+            yield dump(caching.marked(note, mark) if place in marked else note)
             waiting += (raw for position, raw in kept.messages.items() if start <= position < stop)
             # Anthropic takes a system message only before an answer or at the end: skills/claude-api in
             # github.com/anthropics/skills.
@@ -102,7 +96,7 @@ def _history(request: Incoming, prepared: Prepared, cure: Remedy) -> Iterator[Pi
         elif place.ending:
             yield dump(format.with_ending(request.raw(start), place.ending))
         else:
-            answers = (position for position in range(start, stop) if _answer(request, position))
+            answers = (position for position in range(start, stop) if request.answer(position))
             if waiting and (answer := next(answers, None)) is not None:
                 yield from _verbatim(request, start, answer, cure)
                 yield from map(dump, waiting)
