@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from stepwell._version import VERSION
-from stepwell.hosts.dsh.setup import bundle, launcher, patches, replaced
+from stepwell.hosts.dsh.setup import bundle, launcher, patches, replaced, versions
 from stepwell.hosts.dsh.setup.files import SetupError, read_object, read_text
 from stepwell.hosts.dsh.setup.profile import PACKAGE, ROW, Profile
 from stepwell.settings.home import LOG_NAME
@@ -92,7 +92,9 @@ def obstacles(profile: Profile) -> Iterator[Finding]:
 
 def _dsh(profile: Profile) -> Finding:
     if profile.is_desktop:
-        return Finding("warning", "The version of DSH Desktop cannot be checked. It must be 0.2.1 or later.")
+        known = f"Stepwell was run on {versions.RUN}; later ones, up to {versions.READ}, were only read."
+        unknown = "The version of DSH Desktop cannot be checked. It must be 0.2.1 or later."
+        return Finding("warning", f"{unknown} {known}")
     dsh = launcher.own(profile.dsh_home) or launcher.bundled()
     if dsh is None:
         return Finding("warning", f"DSH's version was not checked. {launcher.missing()}")
@@ -100,7 +102,13 @@ def _dsh(profile: Profile) -> Finding:
         dsh.refuse_if_old()
     except SetupError as error:
         return Finding("fault", str(error))
-    return Finding("ok", f"DSH {dsh.version} is at {dsh.executable}.")
+    found, run = f"DSH {dsh.version} is at {dsh.executable}.", f"Stepwell was run on {versions.RUN}"
+    match versions.standing(dsh.version):
+        case "run":
+            return Finding("ok", f"{found} Stepwell was run on this version.")
+        case "read":
+            return Finding("ok", f"{found} {run}; later ones, up to {versions.READ}, were only read.")
+    return Finding("warning", f"{found} {run} and read against up to {versions.READ}, but not against this.")
 
 
 def _sidecar(profile: Profile, python: Path, home: Path) -> Finding:
