@@ -7,6 +7,7 @@ from typing import Literal, Protocol
 
 from stepwell.engine import Conversation
 from stepwell.errors import StepwellError
+from stepwell.sweep.causes import Cause
 
 Outcome = Literal[
     "compacted", "nothing", "busy", "unavailable", "unsupported", "cancelled", "timed-out", "failed"
@@ -20,13 +21,16 @@ class Candidate:
     """When it was last used, in seconds since the epoch."""
     root: bool = True
     """False for a conversation that another one started."""
+    title: str = ""
+    """What the host's own list calls it."""
 
 
 class SkipError(StepwellError):
     """Ends the work on one conversation with this outcome. A `LockedError` counts as `busy`."""
 
-    def __init__(self, outcome: Outcome, reason: str) -> None:
-        super().__init__(reason)
+    def __init__(self, outcome: Outcome, reason: Cause | str) -> None:
+        super().__init__(str(reason))
+        self.cause = reason if isinstance(reason, Cause) else Cause("error", error=reason)
         self.outcome: Outcome = outcome
 
 

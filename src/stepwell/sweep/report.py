@@ -1,7 +1,7 @@
 """A run's results as plain text. The first line stands alone, since DSH shows the rest only on a click."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from stepwell.sweep.state import Result
 
@@ -9,7 +9,7 @@ _MOST_ALIKE = 5
 """More sessions than this that were left alone for one reason share a row."""
 
 
-def report(results: Sequence[Result], titles: Mapping[str, str], dry: bool) -> str:
+def report(results: Sequence[Result], dry: bool) -> str:
     if not results:
         return "There are no sessions to compact."
     alike = Counter((result.outcome, result.reason) for result in results if _untouched(result))
@@ -21,7 +21,7 @@ def report(results: Sequence[Result], titles: Mapping[str, str], dry: bool) -> s
             figures = (
                 f"{figure:,}" if figure else "-" for figure in (result.items, result.tokens, result.spent)
             )
-            title = titles.get(result.session)
+            title = result.title
             rows.append(
                 ((result.session, result.outcome, *figures), (f'"{title}"' if title else "", result.reason))
             )

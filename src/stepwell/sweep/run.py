@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from stepwell.engine import Conversation, Snapshot
 from stepwell.errors import LockedError, StepwellError, WindowError
 from stepwell.settings.saved import Config
+from stepwell.sweep.causes import Cause
 from stepwell.sweep.host import Candidate, Outcome, SkipError, SweepHost
 from stepwell.sweep.state import Result
 from stepwell.tower.commit import choose
 from stepwell.tower.lines import Lines
 from stepwell.tower.plan import observe
 from stepwell.tower.stock import Demand
-from stepwell.tower.view import View, entries_of, protected_from, size
+from stepwell.tower.view import View, checkpoints_of, entries_of, protected_from, size
 
 log = logging.getLogger(__name__)
 
@@ -30,13 +31,33 @@ def freed(before: View, after: View, lines: Lines) -> tuple[int, int]:
     return max(0, items), max(0, lines.real(size(before) - size(after)))
 
 
+def _still_above(now: Snapshot) -> Cause | None:
+    if not now.excess:
+        return None
+    view, lines = now.tower.view, now.lines
+    total, target = lines.real(size(view)), lines.real(lines.target)
+    if now.native:
+        return Cause("host-stays-above", size=total, target=target)
+    edge = protected_from(view, lines.protected_steps)
+    protected, checkpoints = lines.real(size(view[edge:])), lines.real(size(checkpoints_of(view[:edge])))
+    return Cause(
+        "stays-above",
+        size=total,
+        target=target,
+        steps=lines.protected_steps,
+        protected=protected,
+        checkpoints=checkpoints,
+        rest=max(0, total - protected - checkpoints),
+    )
+
+
 @dataclass(slots=True)
 class Run:
     host: SweepHost
     config: Config
     clock: Callable[[], float]
     pause: Callable[[float], object]
-    cancelled: Callable[[], str]
+    cancelled: Callable[[], Cause | None]
     """Why the run must stop, or nothing."""
     since: float = 0
     """Conversations that were last used before this are left alone."""
@@ -55,30 +76,38 @@ class Run:
         outcome: str
         items = tokens = 0
         try:
-            items, tokens, reason = self._take(candidate)
+            items, tokens, cause = self._take(candidate)
             outcome = "planned" if self.dry else "compacted"
         except SkipError as error:
-            outcome, reason = error.outcome, str(error)
+            outcome, cause = error.outcome, error.cause
         except LockedError as error:
-            outcome, reason = "busy", str(error)
+            outcome, cause = "busy", Cause("error", error=str(error))
         except WindowError as error:
-            outcome, reason = "unavailable", str(error)
+            outcome, cause = "unavailable", Cause("error", error=str(error))
         except Exception as error:
             log.warning("could not sweep %s", name, exc_info=True)
-            reason = str(error) if isinstance(error, StepwellError) else f"{type(error).__name__}: {error}"
-            outcome = "cancelled" if self.cancelled() else "failed"
-        reason = reason.encode(errors="replace").decode()
-        spent = self.spent - before
-        return Result(session=name, outcome=outcome, items=items, tokens=tokens, spent=spent, reason=reason)
+            text = str(error) if isinstance(error, StepwellError) else f"{type(error).__name__}: {error}"
+            outcome, cause = "cancelled" if self.cancelled() else "failed", Cause("error", error=text)
+        return Result(
+            session=name,
+            title=candidate.title,
+            outcome=outcome,
+            items=items,
+            tokens=tokens,
+            spent=self.spent - before,
+            reason=str(cause or ""),
+            code=cause.code if cause else "",
+            values=cause.values if cause else {},
+        )
 
-    def _take(self, candidate: Candidate) -> tuple[int, int, str]:
+    def _take(self, candidate: Candidate) -> tuple[int, int, Cause | None]:
         name, settings = candidate.name, self.config.current()
         if settings.target == "roots" and not candidate.root:
-            raise SkipError("nothing", "not a top-level conversation (target=roots)")
+            raise SkipError("nothing", Cause("not-root"))
         if self.clock() - candidate.used > settings.sweep_max_age_days * 86_400:
-            raise SkipError("nothing", f"idle for more than {settings.sweep_max_age_days:g} days")
+            raise SkipError("nothing", Cause("too-old", days=settings.sweep_max_age_days))
         if candidate.used < self.since:
-            raise SkipError("nothing", "not used since Stepwell was installed")
+            raise SkipError("nothing", Cause("before-install"))
         if not self._rested:
             self._rested = True
             self.pause(settings.gap_ms / 1000)
@@ -88,41 +117,41 @@ class Run:
             if why := self.cancelled():
                 raise SkipError("cancelled", why)
             if self.clock() > deadline:
-                raise SkipError("timed-out", f"not done in {settings.timeout_minutes:g} minutes")
+                raise SkipError("timed-out", Cause("timed-out", minutes=settings.timeout_minutes))
             if self.host.busy(name):
-                raise SkipError("busy", "a turn is under way")
+                raise SkipError("busy", Cause("in-turn"))
 
         check()
         with self.host.open(name, wake=False) as conversation:
             now = conversation.snapshot()
             excess, cost = now.excess, self._cost(now)
         if self.dry:
-            reason = self._limit() if cost > self._left else ""
+            cause = self._limit() if cost > self._left else None
             self.spent += min(cost, self._left)
-            return 0, excess, reason
+            return 0, excess, cause
         self._rested = False
         with self.host.open(name, wake=True) as conversation:
             check()
             if not now.native:
                 return self._lower(conversation, check)
             self.spent += cost
-            return *self.host.compact(conversation, check), ""
+            return *self.host.compact(conversation, check), _still_above(conversation.snapshot())
 
     @property
     def _left(self) -> int:
         return max(0, self.config.current().sweep_max_tokens - self.spent)
 
-    def _limit(self) -> str:
-        return f"the sweep's limit is reached (sweepMaxTokens={self.config.current().sweep_max_tokens})"
+    def _limit(self) -> Cause:
+        return Cause("limit", limit=self.config.current().sweep_max_tokens)
 
     def _cost(self, now: Snapshot) -> int:
         """What a model must read. Raises if there is no call to wake the conversation."""
         tower, lines = now.tower, now.lines
         if not tower.view:
-            raise SkipError("nothing", "it has no history")
+            raise SkipError("nothing", Cause("no-history"))
         total, target = lines.real(size(tower.view)), lines.real(lines.target)
         if total <= target:
-            raise SkipError("nothing", f"{total:,} tokens, within the target of {target:,}")
+            raise SkipError("nothing", Cause("within-target", size=total, target=target))
         if now.native:
             if total > self._left:
                 raise SkipError("nothing", self._limit())
@@ -130,15 +159,15 @@ class Run:
         reads = [lines.real(job.tokens) for job in observe(tower, lines, Demand.TARGET)[0]]
         if not (tower.pending or choose(tower, lines, protected_from(tower.view, lines.protected_steps))):
             if not reads:
-                raise SkipError("nothing", f"{total:,} tokens, but only protected steps are left to commit")
+                raise SkipError("nothing", Cause("all-protected", size=total))
             if min(reads) > self._left:
                 raise SkipError("nothing", self._limit())
         return sum(reads)
 
-    def _lower(self, conversation: Conversation, check: Callable[[], None]) -> tuple[int, int, str]:
+    def _lower(self, conversation: Conversation, check: Callable[[], None]) -> tuple[int, int, Cause | None]:
         """Distill what is missing, then commit. Blocks that were made are kept whatever happens."""
         if not conversation.snapshot().has_summarizer:
-            raise SkipError("unavailable", "there is no model to summarize with until its next request")
+            raise SkipError("unavailable", Cause("no-summarizer"))
         try:
             for _ in range(_ATTEMPTS):
                 if not (before := self._distill(conversation, check)).trouble:
@@ -149,11 +178,15 @@ class Run:
         finally:
             conversation.limit(float("inf"))
         after, view, missing = conversation.snapshot(), before.tower.view, before.shortfall
-        reason = str(before.trouble or self._limit()) if missing else ""
+        cause = _still_above(after)
+        if missing and (trouble := before.trouble and before.trouble.numbers):
+            cause = Cause("summarizer-failing", failures=trouble["failures"], error=trouble["error"])
+        elif missing:
+            cause = self._limit()
         if after.tower.view[: len(view)] == view:
             outcome: Outcome = "failed" if missing and before.trouble else "nothing"
-            raise SkipError(outcome, reason or str(after.notes.decision))
-        return *freed(view, after.tower.view, before.lines), reason
+            raise SkipError(outcome, cause or str(after.notes.decision))
+        return *freed(view, after.tower.view, before.lines), cause
 
     def _distill(self, conversation: Conversation, check: Callable[[], None]) -> Snapshot:
         while (before := conversation.snapshot()).backing_off and before.trouble and before.shortfall:

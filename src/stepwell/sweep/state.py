@@ -9,7 +9,7 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
 from stepwell.errors import SettingsError
@@ -36,6 +36,11 @@ class Result(_Model):
     spent: int = 0
     """The tokens that a model read; in a dry run, would read."""
     reason: str = ""
+    """In English. `code` and `values` say the same as data; see causes.py."""
+    code: str = ""
+    values: dict[str, int | float | str] = {}
+    title: str = Field("", exclude=True)
+    """Not saved, since it is made of the user's words and would outlast `forget`."""
 
 
 class State(_Model):

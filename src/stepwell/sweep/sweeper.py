@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from stepwell.errors import LockedError, StepwellError
 from stepwell.settings.saved import Config
+from stepwell.sweep.causes import Cause
 from stepwell.sweep.host import SweepHost
 from stepwell.sweep.run import Run
 from stepwell.sweep.schedule import local_time, moment, next_run, switched_off
@@ -135,17 +136,18 @@ class Sweeper:
             lock.release()
 
     def _manual(self, cancel: threading.Event | None, dry: bool) -> Run:
-        def cancelled() -> str:
-            return "the command was cancelled" if cancel and cancel.is_set() else self._stopped()
+        def cancelled() -> Cause | None:
+            return Cause("command-cancelled") if cancel and cancel.is_set() else self._stopped()
 
         return Run(self._host, self._config, self._clock, self._pause, cancelled, dry=dry)
 
-    def _stopped(self) -> str:
-        return "the host stopped" if self._stopping.is_set() else ""
+    def _stopped(self) -> Cause | None:
+        return Cause("host-stopped") if self._stopping.is_set() else None
 
     def _scheduled(self) -> None:
-        def cancelled() -> str:
-            return self._stopped() or switched_off(self._config.current())
+        def cancelled() -> Cause | None:
+            off = switched_off(self._config.current())
+            return self._stopped() or (Cause("switched-off", setting=off) if off else None)
 
         settings = self._config.current()
         today = local_time(self._clock(), settings).date()

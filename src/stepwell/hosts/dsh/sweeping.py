@@ -12,7 +12,8 @@ from stepwell.engine import Conversation, Engine
 from stepwell.errors import LockedError, StepwellError
 from stepwell.hosts.dsh.pipe import Handler, Params, Pipe
 from stepwell.hosts.dsh.summarizer import summarizer_for
-from stepwell.sweep.host import Candidate, Outcome, SkipError
+from stepwell.sweep.causes import Cause
+from stepwell.sweep.host import Candidate, SkipError
 from stepwell.sweep.report import report
 from stepwell.sweep.run import freed
 from stepwell.sweep.sweeper import Sweeper
@@ -76,14 +77,14 @@ class Sweeping:
             return {"refused": f"{str(error).capitalize()}."}
         finally:
             self._cancels.pop(params["run"], None)
-        titles = {listed.name: listed.title for listed in self._engine.archive.listing()}
-        return {"text": report(results, titles, dry)}
+        rows = [result.model_dump() | {"title": result.title} for result in results]
+        return {"text": report(results, dry), "results": rows}
 
 
 class _Host:
     def __init__(self, engine: Engine, pipe: Pipe) -> None:
         self._engine, self._pipe = engine, pipe
-        self._skips: dict[str, tuple[Outcome, str]] = {}
+        self._skips: dict[str, Params] = {}
         self.closed = False
 
     def candidates(self) -> list[Candidate]:
@@ -92,8 +93,12 @@ class _Host:
         self._skips = {found["name"]: found["skip"] for found in sessions if found["skip"]}
         for found in sessions:
             if self._engine.archive.forgotten_at(found["name"]) > found["used"]:
-                self._skips[found["name"]] = ("nothing", "forgotten, and not used since")
-        return [Candidate(found["name"], found["used"], found["root"]) for found in sessions]
+                self._skips[found["name"]] = {"outcome": "nothing", "code": "forgotten"}
+        ours = {listed.name: listed.title for listed in self._engine.archive.listing()}
+        return [
+            Candidate(one["name"], one["used"], one["root"], one["title"] or ours.get(one["name"], ""))
+            for one in sessions
+        ]
 
     def busy(self, name: str) -> bool:
         return bool(self._ask("busy", {"session": name})["busy"])
@@ -101,7 +106,7 @@ class _Host:
     @contextlib.contextmanager
     def open(self, name: str, wake: bool) -> Iterator[Conversation]:
         if skip := self._skips.get(name):
-            raise SkipError(*skip)
+            raise _skipping(skip)
         try:
             self._ask("open", {"session": name, "wake": wake})
             conversation = self._engine.conversation(name)
@@ -126,14 +131,18 @@ class _Host:
         try:
             while not wait([call], _GLANCE).done:
                 if self.closed:
-                    raise SkipError("cancelled", "the host stopped")
+                    raise SkipError("cancelled", Cause("host-stopped"))
                 if check:
                     check()
                 elif time.monotonic() > deadline:
-                    raise SkipError("timed-out", f"DSH gave no answer in {_LONGEST_CALL} s")
+                    raise SkipError("timed-out", Cause("no-answer", seconds=_LONGEST_CALL))
         finally:
             call.cancel()
         answer: Params = call.result()
         if "outcome" in answer:
-            raise SkipError(answer["outcome"], answer["reason"])
+            raise _skipping(answer)
         return answer
+
+
+def _skipping(skip: Params) -> SkipError:
+    return SkipError(skip["outcome"], Cause(skip["code"], **skip.get("values", {})))

@@ -10,6 +10,7 @@ from dataclasses import replace
 from stepwell.engine import Conversation, Engine
 from stepwell.errors import LockedError, StepwellError
 from stepwell.hosts.proxy.summarizer import Summaries
+from stepwell.sweep.causes import Cause
 from stepwell.sweep.host import Candidate, SkipError
 from stepwell.sweep.sweeper import Sweeper
 
@@ -39,7 +40,7 @@ class ProxySweep:
 
     def commit(self, conversation: Conversation) -> None:
         if self.busy(conversation.name):
-            raise SkipError("busy", "a turn is under way")
+            raise SkipError("busy", Cause("in-turn"))
         conversation.commit()
 
     def compact(self, conversation: Conversation, check: Callable[[], None]) -> tuple[int, int]:

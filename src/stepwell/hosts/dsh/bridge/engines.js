@@ -21,7 +21,8 @@ export class Engines {
 
   /** The agent's engine, taken over. In `web` each preset has its own, or none. @param {Agent} agent */
   of(agent) {
-    const found = this.ctx.get('agentPresets')?.serviceFor(agent, 'compaction') ?? this.ctx.get('compaction');
+    const presets = agent.ctx && this.ctx.get('agentPresets'); // The sweep's copy of a session has no scope.
+    const found = presets?.serviceFor(agent, 'compaction') ?? this.ctx.get('compaction');
     const engine = found?.[ORIGINAL] ?? found;
     if (engine && !this.#native.has(engine)) this.#takeOver(engine);
     return engine;

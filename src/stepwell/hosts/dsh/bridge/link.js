@@ -75,7 +75,7 @@ export class Link {
       const { events, to } = this.#eventsFrom(from);
       const more = to < session.seq;
       const { system, tools } = this.#fixed();
-      const about = { tokens: this.hostTokens, root: session.header.origin !== 'subagent' };
+      const about = { tokens: this.hostTokens, root: !session.header.origin };
       const parent = session.header.parentSession;
       const delta = { session: session.id, parent, from, to, events, more, route, about };
       const changed = system + tools === this.#sent.fixed ? {} : { system, tools };

@@ -1,51 +1,10 @@
-// Sessions that are on disk and not live: when each was used, reading one, and borrowing its agent.
+// Sessions that are on disk and not live: reading one, and borrowing its agent.
 /** @import { Agent, Context, Json } from './types.js' */
-import { readdir, stat } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
 
 const ORIGINAL = Symbol.for('cordis.original');
 
-/**
- * Every session, with the time of its last turn. A log that was last written before `since` is not read.
- * @param {Context} ctx @param {number} since @param {AbortSignal} signal
- * @returns {Promise<{header: Json, used: number, live?: boolean, blank?: boolean, error?: unknown}[]>}
- */
-export async function listSessions(ctx, since, signal) {
-  const persistence = ctx.get('sessionPersistence');
-  const found = new Map();
-  for (const { header } of (await persistence?.list({ signal })) ?? []) {
-    if (ctx.agents.get(header.id)) continue;
-    // Opening a session writes to it, and so does a sweep, so the file's time is only an upper bound.
-    const written = await lastWritten(persistence, header).catch(() => Date.now());
-    try {
-      const log = written < since ? null : await readLog(ctx, header.id, signal);
-      found.set(header.id, { header, used: written, ...(log && lastTurn(header, log.events)) });
-    } catch (error) {
-      found.set(header.id, { header, used: written, error });
-    }
-  }
-  for (const { session } of ctx.agents.list()) {
-    const { header } = session;
-    found.set(session.id, { header, live: true, ...lastTurn(header, session.snapshotEvents()) });
-  }
-  return [...found.values()];
-}
-
-/** @param {Json} header @param {Json[]} events */
-function lastTurn(header, events) {
-  const event = events.findLast(({ type }) => type === 'turn/start' || type === 'assistant/message');
-  return { used: event?.time ?? header.createdAt, blank: !event };
-}
-
-/** The log's name depends on its format's version. @param {Json} persistence @param {Json} header */
-async function lastWritten(persistence, header) {
-  const folder = dirname(persistence.locate(header).path);
-  const files = await Promise.all((await readdir(folder)).map((name) => stat(join(folder, name))));
-  return Math.max(header.createdAt, ...files.map((file) => file.mtimeMs));
-}
-
 /** @param {Context} ctx @param {string} id @param {AbortSignal} signal */
-async function readLog(ctx, id, signal) {
+export async function readLog(ctx, id, signal) {
   const handle = await ctx.get('sessionPersistence').open(id, 'read', { signal });
   try {
     const { events, eventState } = await handle.read(0, undefined, { signal });

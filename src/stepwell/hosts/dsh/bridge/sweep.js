@@ -6,19 +6,25 @@ import { randomUUID } from 'node:crypto';
 import { fileURLToPath } from 'node:url';
 import { registerCommand } from './commands.js';
 import { Link } from './link.js';
-import { borrow, listSessions, readSession, revisionOf } from './stored.js';
+import { Listing } from './listing.js';
+import { borrow, readSession, revisionOf } from './stored.js';
 
-/** Ends the work on one session, with an outcome of the sweep's. */
+/** Ends the work on one session, with an outcome of the sweep's and a code of sweep/causes.py. */
 class Skip extends Error {
-  /** @param {string} outcome @param {string} reason */
-  constructor(outcome, reason) {
-    super(reason);
-    this.outcome = outcome;
+  /** @param {string} outcome @param {string} code @param {Json} [values] */
+  constructor(outcome, code, values) {
+    super(code);
+    this.answer = { outcome, code, values };
   }
 }
 
-const inTurn = () => new Skip('busy', 'a turn is under way');
-const elsewhere = () => new Skip('busy', 'another process has it open');
+const inTurn = () => new Skip('busy', 'in-turn');
+const elsewhere = () => new Skip('busy', 'elsewhere');
+const closed = () => new Skip('unavailable', 'closed');
+/** @param {unknown} error */
+const unreadable = (error) => new Skip('unavailable', 'error', { error: causes(error) });
+/** An agent that is shutting down is not busy (DSH's upgrade guide agent-closed-admission). @param {Json} error */
+const refusal = (error) => (error?.code === 'AGENT_CLOSED' ? closed() : inTurn());
 
 /** @param {Context} ctx @param {Bridge} bridge */
 export function connectSweep(ctx, bridge) {
@@ -34,7 +40,7 @@ export function connectSweep(ctx, bridge) {
   for (const name of /** @type {const} */ (['list', 'busy', 'open', 'close', 'commit', 'compact'])) {
     sidecar.methods[`sweep/${name}`] = (params, signal) =>
       sweep[name](params, signal).catch((/** @type {unknown} */ error) => {
-        if (error instanceof Skip) return { outcome: error.outcome, reason: error.message };
+        if (error instanceof Skip) return error.answer;
         throw new Error(causes(error));
       });
   }
@@ -63,34 +69,42 @@ export function registerCompactAll(ctx, { sidecar }) {
 class Sweep {
   /** The revision at which each stored session that is being distilled was read. @type {Map<string, unknown>} */
   #revisions = new Map();
+  #listing;
 
   /** @param {Context} ctx @param {Bridge} bridge */
   constructor(ctx, bridge) {
     this.ctx = ctx;
     this.bridge = bridge;
+    this.#listing = new Listing(ctx, (header) => !this.#outOfReach(header));
   }
 
   /** @param {Json} params @param {AbortSignal} signal */
   async list({ since }, signal) {
     await this.ctx.get('loader').await(); // A catch-up can be due before DSH has finished starting.
-    const sessions = (await listSessions(this.ctx, since * 1000, signal)).map((found) => ({
+    const sessions = (await this.#listing.read(since * 1000, signal)).map((found) => ({
       name: found.header.id,
+      title: found.title ?? '',
       used: found.used / 1000,
-      root: found.header.origin !== 'subagent',
-      skip: this.#obstacle(found),
+      root: !found.header.origin,
+      skip: this.#obstacle(found)?.answer ?? null,
     }));
     return { sessions };
   }
 
-  /** The outcome and reason for a session that is not to be opened at all. @param {Json} found */
-  #obstacle({ header: { origin, agentPreset }, live, blank, error }) {
-    if (error) return ['unavailable', causes(error)];
-    if (blank) return ['nothing', 'it has no history'];
-    if (live) return null;
-    if (origin === 'subagent') return ['unavailable', 'only its parent can open a finished subagent'];
+  /** Why a session is not to be opened at all. @param {Json} found */
+  #obstacle({ header, live, blank, error }) {
+    if (error) return unreadable(error);
+    if (blank) return new Skip('nothing', 'no-history');
+    return live ? null : this.#outOfReach(header);
+  }
+
+  /** Why a stored session is not this process's to open. @param {Json} header */
+  #outOfReach({ origin, agentPreset }) {
+    if (origin) return new Skip('unavailable', 'child');
     // Profiles share their sessions' folder, and `web` never lets go of a session that it has opened.
-    if (Boolean(agentPreset) === Boolean(this.ctx.get('agentPresets'))) return null;
-    return ['unavailable', `it is left to its own profile, such as ${agentPreset ? 'web' : 'sdk'}`];
+    // Presets alone are no sign of `web` (DSH's upgrade guide headless-session-preset).
+    if (Boolean(agentPreset) === Boolean(this.ctx.get('sessionController'))) return null;
+    return new Skip('unavailable', 'other-profile', { profile: agentPreset ? 'web' : 'sdk' });
   }
 
   /** @param {Json} params */
@@ -110,7 +124,7 @@ class Sweep {
     const inWeb = wake && ctx.get('sessionController');
     const stored = inWeb || ctx.agents.get(session) ? null : await this.#read(session, wake, signal);
     const agent = stored?.agent ?? ctx.agents.get(session) ?? (await this.#resolve(session));
-    if (wake && !bridge.engines.of(agent)) throw new Skip('unsupported', 'its preset has no compaction');
+    if (wake && !bridge.engines.of(agent)) throw new Skip('unsupported', 'no-engine');
     if (!stored) await bridge.link(agent).ask('sync');
     return {};
   }
@@ -128,8 +142,8 @@ class Sweep {
       let committing;
       try {
         committing = this.bridge.commitWhileIdle(agent);
-      } catch {
-        throw inTurn();
+      } catch (error) {
+        throw refusal(error);
       }
       await committing;
     });
@@ -145,11 +159,11 @@ class Sweep {
       const back = AbortSignal.any([prompted.signal, ...(wanted ? [wanted] : [])]);
       try {
         const done = await this.bridge.engines.of(agent).compactNow(agent, AbortSignal.any([back, signal]));
-        if (!done) throw new Skip('nothing', 'DSH found nothing to compact');
+        if (!done) throw new Skip('nothing', 'host-found-nothing');
       } catch (/** @type {any} */ error) {
-        if (back.aborted) throw new Skip('busy', 'its user came back');
-        if (error.code === 'busy') throw inTurn();
-        throw error.code === 'cancelled' ? new Skip('cancelled', 'DSH cancelled the compaction') : error;
+        if (back.aborted) throw new Skip('busy', 'user-back');
+        if (error.code === 'busy') throw refusal(error.cause);
+        throw error.code === 'cancelled' ? new Skip('cancelled', 'host-cancelled') : error;
       } finally {
         stop();
       }
@@ -163,11 +177,11 @@ class Sweep {
   async #read(id, keep, signal) {
     const { ctx, bridge } = this;
     /** @param {unknown} error */
-    const unreadable = (error) => Promise.reject(new Skip('unavailable', causes(error)));
-    const revision = await revisionOf(ctx, id).catch(unreadable);
-    const session = await readSession(ctx, id, signal).catch(unreadable);
+    const skip = (error) => Promise.reject(unreadable(error));
+    const revision = await revisionOf(ctx, id).catch(skip);
+    const session = await readSession(ctx, id, signal).catch(skip);
     if (!session) return null;
-    if (!session.requestHeader()) throw new Skip('nothing', 'it has no history');
+    if (!session.requestHeader()) throw new Skip('nothing', 'no-history');
     // From the moment that it is live, only its own link may speak for it.
     /** @type {Sidecar['call']} */
     const call = (...words) =>
@@ -193,10 +207,9 @@ class Sweep {
   /** In `web`, open it as a click on it would. @param {string} id @returns {Promise<Agent>} */
   async #resolve(id) {
     const controller = this.ctx.get('sessionController');
-    if (!controller) throw new Skip('busy', 'it is being opened');
+    if (!controller) throw new Skip('busy', 'opening');
     const { agent, error } = await controller.resolveAgent(id);
-    if (error)
-      throw error.code === 'session/writer-held' ? elsewhere() : new Skip('unavailable', error.message);
+    if (error) throw error.code === 'session/writer-held' ? elsewhere() : unreadable(error.message);
     return agent;
   }
 
@@ -215,7 +228,7 @@ class Sweep {
     const live = ctx.agents.get(id);
     if (live) return run(live);
     const route = bridge.stored.get(id)?.session.requestHeader().config;
-    if (!route) throw new Skip('unavailable', 'it was closed meanwhile');
+    if (!route) throw closed();
     this.#revisions.delete(id);
     return borrow(ctx, id, { provider: route.provider, model: route.model }, run).catch((error) => {
       throw error.name === 'SessionAlreadyOwnedError' ? elsewhere() : error;

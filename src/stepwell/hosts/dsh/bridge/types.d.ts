@@ -43,3 +43,14 @@ export interface Plan {
   notice?: string;
   warning?: string;
 }
+
+/** A session, as the sweep finds it. */
+export interface Listed {
+  header: Json;
+  title?: string;
+  /** In milliseconds since the epoch. */
+  used: number;
+  live?: boolean;
+  blank?: boolean;
+  error?: unknown;
+}
