@@ -10,6 +10,7 @@ from stepwell import engine
 
 SOURCE = Path(stepwell.__file__).parent
 LAYERS = [
+    {"wording"},
     {"errors", "_version", "extras"},
     {"tower", "transport"},
     {"formats", "settings"},

@@ -1,4 +1,9 @@
-"""Every error we raise on purpose. Each message names the cause and, where there is one, the fix."""
+"""Every error we raise on purpose. Each message names the cause and, where there is one, the fix.
+
+One that a user of DSH or the panel can meet is raised with a `Text`, so that it can be said in Chinese too.
+"""
+
+from stepwell.wording import joined
 
 
 class StepwellError(Exception):
@@ -13,7 +18,7 @@ class SettingsError(StepwellError):
     """Settings that were refused. `problems` maps each key to what is wrong with it."""
 
     def __init__(self, problems: dict[str, str]) -> None:
-        super().__init__("; ".join(problems.values()))
+        super().__init__(joined("join.clauses", problems.values()))
         self.problems = problems
 
 

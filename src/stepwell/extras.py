@@ -2,10 +2,12 @@
 
 from importlib.util import find_spec
 
+from stepwell.wording import Text
+
 _MODULES = {"dsh": "deepseek_harness_runtime", "mcp": "mcp"}
 
 
 def installing(extra: str) -> str:
     """It names the extras that are there too, since uv removes those that are left out."""
     wanted = [name for name, module in _MODULES.items() if name == extra or find_spec(module)]
-    return f'stepwell[{extra}]; in the clone, run: uv tool install ".[{",".join(wanted)}]"'
+    return Text("setup.extra", extra=extra, command=f'uv tool install ".[{",".join(wanted)}]"')

@@ -20,22 +20,19 @@ from filelock import FileLock
 from stepwell.archive.migrations import MIGRATIONS
 from stepwell.errors import ArchiveError, LockedError
 from stepwell.settings.home import private_file
+from stepwell.wording import Text
 
 _BUSY_SECONDS = 5
 _CONNECTIONS = 8
 _T = TypeVar("_T")
-_DAMAGED = (
-    "is damaged; stop all that uses it, `stepwell export` what you need, then move it aside with any "
-    "-wal and -shm file (DSH sessions are rebuilt from their logs)"
-)
-_ADVICE = {
-    sqlite3.SQLITE_FULL: "cannot be written; free some disk space",
-    sqlite3.SQLITE_IOERR: "cannot be read or written; check the disk and its free space",
-    sqlite3.SQLITE_READONLY: "is read-only; make its folder and all in it writable or set STEPWELL_HOME",
-    sqlite3.SQLITE_CANTOPEN: "cannot be opened; make its folder writable or set STEPWELL_HOME to another",
-    sqlite3.SQLITE_BUSY: "is held by another process; try again",
-    sqlite3.SQLITE_CORRUPT: _DAMAGED,
-    sqlite3.SQLITE_NOTADB: _DAMAGED,
+_CAUSES = {
+    sqlite3.SQLITE_FULL: "archive.full",
+    sqlite3.SQLITE_IOERR: "archive.io",
+    sqlite3.SQLITE_READONLY: "archive.read-only",
+    sqlite3.SQLITE_CANTOPEN: "archive.cannot-open",
+    sqlite3.SQLITE_BUSY: "archive.held",
+    sqlite3.SQLITE_CORRUPT: "archive.damaged",
+    sqlite3.SQLITE_NOTADB: "archive.damaged",
 }
 
 
@@ -81,7 +78,7 @@ class Database:
 
     def _connect(self) -> sqlite3.Connection:
         if self._closed:
-            raise ArchiveError(f"the archive {self.path} has been closed")
+            raise ArchiveError(Text("archive.closed", path=self.path))
         db = sqlite3.connect(
             f"{_uri(self.path)}?mode=rw",
             uri=True,
@@ -115,10 +112,7 @@ class Database:
     def _version(self, db: sqlite3.Connection) -> int:
         version: int = db.execute("PRAGMA user_version").fetchone()[0]
         if version > len(MIGRATIONS):
-            raise ArchiveError(
-                f"the archive {self.path} has format {version}, from a newer Stepwell; this one reads up to "
-                f"{len(MIGRATIONS)} and has left it untouched. Upgrade Stepwell"
-            )
+            raise ArchiveError(Text("archive.newer", path=self.path, version=version, most=len(MIGRATIONS)))
         return version
 
     @contextlib.contextmanager
@@ -182,7 +176,7 @@ class Database:
             raise self.damaged(" ".join(found[:100].split()))
 
     def damaged(self, detail: object) -> ArchiveError:
-        return ArchiveError(f"the archive {self.path} {_DAMAGED} ({detail})")
+        return ArchiveError(Text("archive.damaged", path=self.path, error=detail))
 
     def close(self) -> None:
         self._closed = True
@@ -206,12 +200,11 @@ class Database:
         except sqlite3.Error as error:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             kind = LockedError if code == sqlite3.SQLITE_BUSY else ArchiveError
-            raise kind(f"the archive {self.path} {_ADVICE.get(code, 'failed')} ({error})") from error
+            raise kind(Text(_CAUSES.get(code, "archive.failed"), path=self.path, error=error)) from error
         except (zstandard.ZstdError, msgspec.ValidationError) as error:
             raise self.damaged(error) from error
         except OSError as error:
-            advice = _ADVICE[sqlite3.SQLITE_CANTOPEN]
-            raise ArchiveError(f"the archive {self.path} {advice} ({error})") from error
+            raise ArchiveError(Text("archive.cannot-open", path=self.path, error=error)) from error
 
 
 def interruptible(work: Callable[[], _T]) -> _T:

@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterator
 from stepwell.archive.database import Database
 from stepwell.errors import LockedError
 from stepwell.tower.ledger import Job
+from stepwell.wording import Text
 
 TERM = 3.0
 """Seconds for which a lease or a claim lasts."""
@@ -91,7 +92,7 @@ class Lease:
                 (changes, self._id, self.revision, self.worker),
             )
             if not ours.rowcount:
-                raise LeaseLostError("another worker took the conversation over, or it was forgotten")
+                raise LeaseLostError(Text("archive.lease-lost"))
             yield
         self.revision += changes
 

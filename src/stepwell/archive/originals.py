@@ -15,6 +15,7 @@ from stepwell.archive.database import Database
 from stepwell.archive.search.postings import Postings
 from stepwell.errors import ArchiveError
 from stepwell.tower.message import Entry, Message, Origin, ref_name
+from stepwell.wording import Text
 
 _RECALL_TOOL = re.compile(r"(?:(?>.*?stepwell).*[_.:/-])?(?:search_context|decompress)")
 _BATCH = 200
@@ -228,7 +229,9 @@ class Originals:
             except ArchiveError:
                 lost.append(ref_name(ref))
         if lost:
-            raise self._database.damaged(f"{len(lost):,} unreadable, beginning with {', '.join(lost[:5])}")
+            raise self._database.damaged(
+                Text("archive.unreadable-entries", count=len(lost), refs=", ".join(lost[:5]))
+            )
         self._database.verify("entries")
 
     def _after(self, ref: int) -> object:

@@ -14,6 +14,7 @@ from stepwell.archive.originals import Originals
 from stepwell.errors import NotFoundError
 from stepwell.tower.ledger import Job, State
 from stepwell.tower.view import View, assemble
+from stepwell.wording import Text
 
 _T = TypeVar("_T")
 
@@ -69,7 +70,7 @@ class Record:
         with self._database.reading() as db:
             row = db.execute(f"SELECT {name} FROM conversations WHERE id = ?", (self.id,)).fetchone()
         if row is None:
-            raise NotFoundError(f"the conversation {self.name} has been forgotten")
+            raise NotFoundError(Text("archive.forgotten", name=self.name))
         return row[0]
 
     def save_notes(self, notes: Notes) -> None:

@@ -14,6 +14,7 @@ from stepwell.archive.notes import Notes
 from stepwell.archive.originals import Body
 from stepwell.archive.record import Record
 from stepwell.errors import ArchiveError, InputError, LockedError, NotFoundError
+from stepwell.wording import Text
 
 FILE_NAME = "archive.sqlite3"
 _LONGEST_NAME = 500
@@ -70,8 +71,10 @@ class Archive:
         if len(names) == 1 and (record := self.find(names[0])):
             return record
         if names:
-            raise InputError(f"{prefix} could be any of {len(names)} conversations: {', '.join(names[:5])}")
-        raise NotFoundError(f"no conversation's id begins with {prefix}; `stepwell list` shows them")
+            raise InputError(
+                Text("conversation.ambiguous", prefix=prefix, count=len(names), names=", ".join(names[:5]))
+            )
+        raise NotFoundError(Text("conversation.no-prefix", prefix=prefix))
 
     def by_handle(self, handle: str) -> tuple[Record, int]:
         """The conversation that a checkpoint's handle names, and the last ref that it reaches."""
@@ -150,11 +153,11 @@ class Archive:
             with self._database.writing():
                 record = self.find(name) or (self.create(name, *new) if new else None)
                 if record is None:
-                    raise NotFoundError(f"there is no conversation {name}")
+                    raise NotFoundError(Text("archive.no-conversation", name=name))
                 if lease := worker.take(record.id):
                     return record, lease
             if time.monotonic() > deadline:
-                raise LockedError(f"another worker is writing the conversation {name}; try again")
+                raise LockedError(Text("archive.being-written", name=name))
             time.sleep(_BETWEEN_TRIES)
 
     def delete(self, record: Record) -> None:
@@ -202,12 +205,10 @@ class Archive:
                 # SQLite does not wait while another process is folding the log in.
                 while db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
                     if time.monotonic() > deadline:
-                        raise ArchiveError(f"another process is using the archive {self._database.path}")
+                        raise ArchiveError(Text("archive.in-use", path=self._database.path))
                     time.sleep(_BETWEEN_TRIES)
         except ArchiveError as error:
-            raise ArchiveError(
-                f"{forgotten} is deleted, but its text may stay in the file until you forget it anew: {error}"
-            ) from error
+            raise ArchiveError(Text("archive.not-scrubbed", name=forgotten, error=error)) from error
 
     def verify(self) -> None:
         """Read the whole file, and raise if any of it is damaged."""
@@ -221,7 +222,7 @@ class Archive:
                    UNION ALL SELECT body FROM standing"""
             )
             if wrong := sum(not codec.is_intact(value) for (value,) in values):
-                raise self._database.damaged(f"stored values with a wrong checksum: {wrong:,}")
+                raise self._database.damaged(Text("archive.wrong-checksums", count=wrong))
 
 
 def _mark(name: str) -> str:
@@ -241,5 +242,5 @@ def checked(name: object) -> str:
         or not 0 < len(name) <= _LONGEST_NAME
         or name != name.encode(errors="replace").decode()
     ):
-        raise InputError(f"a conversation's id is text of 1 to {_LONGEST_NAME} characters, not {name!r:.80}")
+        raise InputError(Text("conversation.bad-id", most=_LONGEST_NAME, name=f"{name!r:.80}"))
     return name

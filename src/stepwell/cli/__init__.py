@@ -59,7 +59,7 @@ def main() -> None:
     try:
         app(prog_name="stepwell")
     except StepwellError as error:
-        tell(str(error))
+        tell(error)
         sys.exit(1)
     except OSError as error:
         tell(": ".join(str(part) for part in (error.filename, error.strerror or error) if part))

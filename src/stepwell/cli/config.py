@@ -1,6 +1,7 @@
 """`stepwell config`: see and change the settings."""
 
 import json
+import re
 import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from stepwell.errors import InputError
+from stepwell.wording import Text
+from stepwell.wording.typed import half_width
 
 if TYPE_CHECKING:
     from stepwell.settings.saved import Config
@@ -72,9 +75,10 @@ def _config() -> "Config":
 def _parse(pair: str) -> tuple[str, object]:
     from stepwell.settings.schema import Settings
 
-    key, equals, text = pair.partition("=")
-    if not (key and equals):
-        raise InputError(f"{pair:.80} is not KEY=VALUE, such as thresholdRatio=60%")
+    key, *rest = re.split("[=＝]", pair, maxsplit=1)
+    if not (key and rest):
+        raise InputError(Text("settings.not-a-pair", pair=pair[:80]))
+    key, text = half_width(key), rest[0]
     default = Settings().model_dump(mode="json", by_alias=True).get(key, "")
     if default is None and text.lower() in ("", "unset", "none", "null"):
         return key, None

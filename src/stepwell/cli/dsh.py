@@ -1,4 +1,4 @@
-"""`stepwell dsh`: Stepwell in DeepSeek Harness."""
+"""`stepwell dsh`: Stepwell in DeepSeek Harness, in the terminal's language."""
 
 import os
 import sys
@@ -7,18 +7,24 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
+from stepwell.cli.output import local
+from stepwell.wording import Text, joined
+
 if TYPE_CHECKING:
     from stepwell.hosts.dsh.setup.profile import Profile
 
-app = typer.Typer(help="Use Stepwell in DeepSeek Harness (DSH).", no_args_is_help=True, rich_markup_mode=None)
 
-ProfileName = Annotated[str, typer.Option("--profile", metavar="NAME", help="The DSH profile.")]
-DshHome = Annotated[
-    Path | None, typer.Option("--dsh-home", metavar="DIR", help="DSH's home. Default: DSH_HOME, else ~/.dsh.")
-]
+def _help(topic: str) -> str:
+    return local(Text(f"help.{topic}"))
 
 
-@app.command()
+app = typer.Typer(help=_help("dsh"), no_args_is_help=True, rich_markup_mode=None)
+
+ProfileName = Annotated[str, typer.Option("--profile", metavar="NAME", help=_help("profile"))]
+DshHome = Annotated[Path | None, typer.Option("--dsh-home", metavar="DIR", help=_help("dsh-home"))]
+
+
+@app.command(help=_help("install"))
 def install(
     name: ProfileName = "web",
     dsh_home: DshHome = None,
@@ -26,12 +32,11 @@ def install(
         bool | None,
         typer.Option(
             "--disable-replaced/--keep-replaced",
-            help="Switch off the plugins that Stepwell replaces, or keep them. Default: ask, in a terminal.",
+            help=_help("replaced"),
             show_default=False,
         ),
     ] = None,
 ) -> None:
-    """Add Stepwell to a DSH profile, or update it there."""
     from stepwell.hosts.dsh.setup import launcher
 
     profile = _profile(name, dsh_home)
@@ -39,59 +44,56 @@ def install(
         dsh.refuse_if_old()
     _install(profile, disable)
     _show_obstacles(profile)
-    print("Restart DSH to load it.")
+    if dsh or _has_run(profile):
+        _say(Text("setup.restart"))
+    else:
+        _say(Text("setup.awaits-dsh"), *([Text("setup.try-bundled")] if launcher.bundled() else []))
 
 
-@app.command()
+@app.command(help=_help("pack"))
 def pack(
-    output: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write it to.")] = Path(),
+    output: Annotated[Path, typer.Option(metavar="DIR", help=_help("output"))] = Path(),
 ) -> None:
-    """Make the file to add on DSH Desktop's Plugins page."""
     from stepwell.hosts.dsh.setup import bundle
     from stepwell.settings.home import default_home
 
     print(bundle.pack(default_home(), output.expanduser()))
-    print("Add this file on DSH Desktop's Plugins page. It works on this computer only.", file=sys.stderr)
+    print(local(Text("setup.packed")), file=sys.stderr)
 
 
-@app.command()
+@app.command(help=_help("uninstall"))
 def uninstall(name: ProfileName = "web", dsh_home: DshHome = None) -> None:
-    """Take Stepwell out of a DSH profile. No conversation is deleted."""
     from stepwell.hosts.dsh.setup import bundle, installation
     from stepwell.settings.home import default_home
 
     profile = _installed_profile(name, dsh_home)
     if not installation.is_present(profile):
-        print(f"Stepwell is not installed in {profile.folder}.")
+        _say(Text("setup.absent", folder=profile.folder))
         return
     home = bundle.recorded_home(profile.bundle) or default_home()
     lines = installation.uninstall(profile)
-    print(f"Removed Stepwell from {profile.folder}. Restart DSH to unload it.", *lines, sep="\n")
-    print("What remains:")
-    print(
-        f"  {profile.dsh_home / 'sessions'}: your sessions. They open as before and keep their checkpoints."
+    removed = (
+        Text("setup.removed", folder=profile.folder),
+        _has_run(profile) and Text("setup.restart-to-unload"),
     )
-    print(f"  {home}: Stepwell's settings, log and archive, which holds the text of your conversations.")
+    _say(joined("join.sentences", removed), *lines)
+    _say(Text("setup.remains", sessions=profile.dsh_home / "sessions", home=home))
 
 
-@app.command()
+@app.command(help=_help("doctor"))
 def doctor(name: ProfileName = "web", dsh_home: DshHome = None) -> None:
-    """Check the installation, and give the fix for each fault."""
     from stepwell.hosts.dsh.setup.doctor import examine
 
     findings = list(examine(_installed_profile(name, dsh_home)))
-    print(*findings, sep="\n")
+    for finding in findings:
+        level = local(Text(f"doctor.level.{finding.level}"))
+        print(f"{level:<8}" if level.isascii() else f"{level} ", local(finding.text))
     if any(finding.level == "fault" for finding in findings):
         raise typer.Exit(1)
 
 
-@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+@app.command(help=_help("web"), context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def web(context: typer.Context) -> None:
-    """Start DSH's web UI with Stepwell in it.
-
-    Your own DSH is preferred. The bundled one gets a DSH home of its own unless DSH_HOME is set. Further
-    arguments go to DSH, such as --no-open, --port 0 or --patch FILE.
-    """
     from stepwell.hosts.dsh.setup import launcher
     from stepwell.hosts.dsh.setup.doctor import installed
     from stepwell.hosts.dsh.setup.files import SetupError
@@ -112,10 +114,19 @@ def web(context: typer.Context) -> None:
     if not current:
         _install(profile, None)
     _show_obstacles(profile)
-    print(
-        f"Starting {'your' if own else 'the bundled'} DSH {dsh.version} with its home in {profile.dsh_home}."
-    )
+    starting = "setup.starting-own" if own else "setup.starting-bundled"
+    _say(Text(starting, version=dsh.version, home=profile.dsh_home))
     _become(dsh.web_command(default_home(), context.args), {**os.environ, "DSH_HOME": str(profile.dsh_home)})
+
+
+def _say(*lines: str) -> None:
+    for line in lines:
+        print(local(line))
+
+
+def _has_run(profile: "Profile") -> bool:
+    """A DSH that is started with npx is on no PATH, but leaves more in its home than `install` does."""
+    return any(path.name != "profiles" for path in profile.dsh_home.iterdir())
 
 
 def _profile(name: str, dsh_home: Path | None) -> "Profile":
@@ -145,29 +156,25 @@ def _install(profile: "Profile", disable: bool | None) -> None:
     from stepwell.settings.home import default_home
 
     installation.install(profile, default_home())
-    print(f"Installed Stepwell in {profile.folder}. Its data goes to {default_home()}.")
-    for line in importing.import_settings(profile, default_home()):
-        print(line)
+    _say(Text("setup.installed", folder=profile.folder, home=default_home()))
+    _say(*importing.import_settings(profile, default_home()))
     try:
         active = [found for found in replaced.active(profile) if replaced.can_switch_off(profile, found)]
     except SetupError:
         return  # A broken patch file is among the obstacles that are shown next.
-    names = ", ".join(found.plugin for found in active)
+    names = joined("join.names", (found.plugin for found in active))
     if active and disable is None and sys.stdin and sys.stdin.isatty() and sys.stdout.isatty():
-        disable = typer.confirm(
-            f"Stepwell replaces {names}. Switch off until you uninstall it?", default=True
-        )
+        disable = typer.confirm(local(Text("replaced.ask", names=names)), default=True)
     if active and disable:
         for found in active:
             replaced.switch_off(profile, found)
-        print(f"Switched off {names}. `{profile.command('uninstall')}` undoes that.")
+        _say(Text("replaced.off", names=names, command=profile.command("uninstall")))
 
 
 def _show_obstacles(profile: "Profile") -> None:
     from stepwell.hosts.dsh.setup.doctor import obstacles
 
-    for finding in obstacles(profile):
-        print(f"{finding.level}: {finding.text}")
+    _say(*(finding.brief() for finding in obstacles(profile)))
 
 
 def _become(command: list[str], environment: dict[str, str]) -> NoReturn:

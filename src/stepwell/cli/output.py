@@ -8,6 +8,9 @@ import logging
 import re
 import sys
 
+from stepwell.wording import word
+from stepwell.wording.terminal import terminal_language
+
 # Besides the control characters, those that reorder the text around them.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -26,9 +29,14 @@ def say(*lines: str) -> None:
     print(harmless("\n".join(lines)), flush=True)
 
 
-def tell(text: str) -> None:
+def local(text: object) -> str:
+    """A `Text`, or an error raised with one, in the terminal's language."""
+    return word(text, terminal_language())
+
+
+def tell(text: object) -> None:
     """One line on stderr."""
-    print(harmless(f"stepwell: {' '.join(text.splitlines())}"), file=sys.stderr)
+    print(harmless(f"stepwell: {' '.join(local(text).splitlines())}"), file=sys.stderr)
 
 
 def write_exactly(text: str) -> None:

@@ -11,6 +11,7 @@ from stepwell.distill.secrets import mask
 from stepwell.tower import tokens
 from stepwell.tower.checkpoint import LABEL
 from stepwell.tower.usage import Usage
+from stepwell.wording import Text
 
 # Some servers put the opening tag in the prompt, so only the closing one comes back.
 _THINKING = re.compile(r"\A\s*<(think|thinking|reasoning)>.*?(?:</\1>|\Z)|\A.*?</think>\s*\n", re.DOTALL)
@@ -69,22 +70,21 @@ def accept(answer: Answer, largest: float, material: Material) -> Summary:
     refs = {int(ref) for line in _STANDING.findall(text) for ref in re.findall(r"m(\d{1,9})", line)}
     text = _STANDING.sub("", text)
     if answer.ended == "tool-call" or calls_tool(text):
-        raise ContinuedError("the model called a tool instead of summarizing")
+        raise ContinuedError(Text("summary.tool-call"))
     if answer.ended == "cut-off":
-        raise SummaryError("the summary was cut off at the output limit")
+        raise SummaryError(Text("summary.cut-off"))
     if _DECLINED.fullmatch(text.strip()):
-        raise SummaryError("the model declined to summarize")
+        raise SummaryError(Text("summary.declined"))
     continued = continues(text)
     if tokens.estimate(text) > largest:
         raise (ContinuedError if continued else SummaryError)(
-            f"the summary is not clearly smaller than its source: {tokens.estimate(text):,} tokens, "
-            f"where {round(largest):,} is the most"
+            Text("summary.too-long", tokens=tokens.estimate(text), most=round(largest))
         )
     if continued:
-        raise ContinuedError("the model continued the conversation instead of summarizing")
+        raise ContinuedError(Text("summary.continued"))
     lines = mask(without_inventions("\n".join(text.splitlines()), material)).splitlines()
     text = "\n".join(line.rstrip() for line in lines if line.strip() and not _FORGED.match(line))
     text = LABEL.sub(r"- \g<0>", text.strip())
     if not any(character.isalnum() for character in text):
-        raise SummaryError("the summary was empty")
+        raise SummaryError(Text("summary.empty"))
     return Summary(text.encode(errors="replace").decode(), frozenset(refs))

@@ -21,6 +21,7 @@ from stepwell.distill.breaker import Breaker
 from stepwell.distill.prompts import Prompt
 from stepwell.settings.schema import Settings
 from stepwell.tower.reasons import Reason
+from stepwell.wording import Text
 
 log = logging.getLogger(__name__)
 
@@ -189,13 +190,13 @@ class Observer:
                 async with asyncio.timeout(seconds):
                     return await call()
             except TimeoutError:
-                raise LateError(f"no answer in {seconds:g} s") from None
+                raise LateError(Text("summary.late", seconds=f"{seconds:g}")) from None
 
         with self._changed:
             if self._closed or self._loop is None:
-                raise SummaryError("Stepwell is closing")
+                raise SummaryError(Text("summary.closing"))
             answer = asyncio.run_coroutine_threadsafe(timed(), self._loop)
         try:
             return answer.result()
         except concurrent.futures.CancelledError:
-            raise SummaryError("the call was cancelled") from None
+            raise SummaryError(Text("summary.cancelled")) from None

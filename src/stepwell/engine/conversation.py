@@ -52,6 +52,7 @@ from stepwell.tower.reasons import Reason
 from stepwell.tower.stock import Demand
 from stepwell.tower.usage import Usage
 from stepwell.tower.view import Checkpoint, entries_of, size
+from stepwell.wording import Text
 
 if TYPE_CHECKING:
     from stepwell.engine.engine import Shared
@@ -347,7 +348,7 @@ class Conversation:
     def _current(self) -> State:
         record = interruptible(lambda: self._shared.archive.find(self.name))
         if record is None:
-            raise NotFoundError(f"there is no conversation {self.name}")
+            raise NotFoundError(Text("archive.no-conversation", name=self.name))
         return interruptible(lambda: state.current(record, self._state))
 
     def _read(self, request: Request, found: State) -> tuple[History, Callable[[int], Any]]:

@@ -30,6 +30,7 @@ from stepwell.settings.saved import Config
 from stepwell.settings.schema import Settings
 from stepwell.tower.bill import Bill
 from stepwell.tower.lines import Shape
+from stepwell.wording import Text
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +64,7 @@ class Shared:
 
     def lease(self, name: str, create: bool) -> tuple[Record, Lease]:
         if self.closed.is_set():
-            raise StepwellError("this Stepwell has been closed")
+            raise StepwellError(Text("conversation.closed"))
         new = (self.host.name, Notes(secret=self.secret())) if create else None
         return self.archive.lease(name, self.worker, new)
 

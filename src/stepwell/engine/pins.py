@@ -11,6 +11,8 @@ from stepwell.errors import InputError, NotFoundError
 from stepwell.tower import tokens
 from stepwell.tower.message import Entry, Origin
 from stepwell.tower.view import Step, entries_of
+from stepwell.wording import Text
+from stepwell.wording.typed import half_width
 
 log = logging.getLogger(__name__)
 
@@ -38,14 +40,14 @@ def is_shown(text: str, notes: Notes) -> bool:
 
 def add(hold: Hold, text: object, window: int, typed: int = 0) -> None:
     if not isinstance(text, str) or not text.strip():
-        raise InputError("a pin needs some text")
+        raise InputError(Text("pin.empty"))
     if len(text) > _MOST_CHARS:
-        raise InputError(f"a pin holds up to {_MOST_CHARS:,} characters, and this one has {len(text):,}")
+        raise InputError(Text("pin.too-long", most=_MOST_CHARS, length=len(text)))
     texts = [pin.text for pin in hold.notes.pins]
     if text in texts:
         return
     if sum(map(tokens.estimate, (text, *texts))) > (most := round(window * _SHARE)):
-        raise InputError(f"all pins together may take a tenth of the window, {most:,} tokens")
+        raise InputError(Text("pin.no-room", most=most))
     hold.note(pins=(*hold.notes.pins, Pin(text, typed=typed)))
 
 
@@ -54,7 +56,7 @@ def remove(hold: Hold, which: str | int | None) -> tuple[str, ...]:
     notes = hold.notes
     gone = [pin for number, pin in enumerate(notes.pins, 1) if which in (None, number, pin.text)]
     if not gone:
-        raise NotFoundError("there is no such pin" if notes.pins else "this conversation has no pins")
+        raise NotFoundError(Text("pin.missing" if notes.pins else "pin.none"))
     hold.note(
         pins=tuple(pin for pin in notes.pins if pin not in gone),
         unpinned=(*notes.unpinned, *(tokens.fingerprint(shown(pin)) for pin in gone))[-_REMEMBERED:],
@@ -66,7 +68,7 @@ def meant(words: str, pins: Sequence[Pin]) -> str | int | None:
     """Which pin the words after /unpin name. With only one, none are needed."""
     if any(pin.text == words for pin in pins):
         return words
-    if words == "all" or (not words and len(pins) == 1):
+    if half_width(words) in ("all", "全部") or (not words and len(pins) == 1):
         return None
     return int(words) if words.isdecimal() and len(words) < 9 else words
 

@@ -15,6 +15,7 @@ from stepwell.tower.merge import merge_job
 from stepwell.tower.reasons import Reason
 from stepwell.tower.stock import Demand, stock
 from stepwell.tower.view import Checkpoint, size
+from stepwell.wording import Text
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,15 +51,15 @@ def merge(hold: Hold, jobs: Jobs, blocks: Sequence[int]) -> None:
     tower = hold.state.tower
     shown = {item.block: at for at, item in enumerate(tower.view) if isinstance(item, Checkpoint)}
     if absent := [block_name(block) for block in blocks if block not in shown]:
-        raise InputError(f"only checkpoints in context can be merged, and {absent[0]} is not one")
+        raise InputError(Text("block.not-shown", block=absent[0]))
     ordered = sorted(set(blocks), key=shown.__getitem__)
     if len(ordered) < 2 or shown[ordered[-1]] - shown[ordered[0]] >= len(ordered):
-        raise InputError("a merge needs two or more checkpoints that are next to each other")
+        raise InputError(Text("block.apart"))
     job = merge_job([tower.blocks[block] for block in ordered])
     others: list[Block | Job] = [*usable(tower.view, tower.blocks.values()), *tower.pending]
     for other in others:
         if other.tier >= job.tier and other.first <= job.last and job.first <= other.last:
-            raise InputError("a merge that holds some of these is ready or under way; commit it first")
+            raise InputError(Text("block.taken"))
     if jobs.summarizer is None:
         hold.save([digester(hold, lines_for(hold.notes, hold.settings))(tower, job)])
     else:
@@ -68,13 +69,13 @@ def merge(hold: Hold, jobs: Jobs, blocks: Sequence[int]) -> None:
 def redo(hold: Hold, jobs: Jobs, block: int) -> None:
     found = hold.record.blocks.get(block)
     if found is None or not hold.state.holds(found.last):
-        raise NotFoundError(f"{block_name(block)} is not a block of this history")
+        raise NotFoundError(Text("block.foreign", block=block_name(block)))
     _start(hold, jobs, job_for(found, hold.record), block)
 
 
 def _start(hold: Hold, jobs: Jobs, job: Job, redo: int | None) -> None:
     if jobs.summarizer is None:
-        raise InputError("there is no model to summarize with until this conversation's next request")
+        raise InputError(Text("block.no-model"))
     lines = lines_for(hold.notes, hold.settings)
     if job not in hold.state.tower.pending and not jobs.start(hold, job, lines, redo):
-        raise InputError(str(jobs.trouble() or "the summarizer is not available now"))
+        raise InputError(str(trouble) if (trouble := jobs.trouble()) else Text("block.no-summarizer"))

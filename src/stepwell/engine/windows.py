@@ -11,6 +11,7 @@ from stepwell.errors import WindowError
 from stepwell.settings.schema import Settings
 from stepwell.tower import tokens
 from stepwell.tower.lines import Lines, Shape, draw_lines
+from stepwell.wording import Text
 
 ASSUMED = Shape(128_000)
 """For what must work while the model's window is not known."""
@@ -20,7 +21,7 @@ def lines_for(notes: Notes, settings: Settings) -> Lines:
     """The lines for the last request."""
     shape = notes.shape
     if shape is None:
-        raise WindowError("this conversation has made no request yet, so its window is not known")
+        raise WindowError(Text("window.no-request"))
     window = in_force(shape, notes, settings)
     # Where the limit on output alone fills the window, it cannot be one that counts against it.
     reserve = window // 4 if shape.soft_reserve and shape.reserve >= window else shape.reserve

@@ -8,6 +8,7 @@ from stepwell.errors import InputError, NotFoundError
 from stepwell.panel.live import Live
 from stepwell.panel.reading import number_of
 from stepwell.tower.stock import Demand
+from stepwell.wording import Text
 
 _ON_A_CONVERSATION = ("distill", "commit", "merge", "redo")
 
@@ -15,16 +16,16 @@ _ON_A_CONVERSATION = ("distill", "commit", "merge", "redo")
 def perform(live: Live | None, record: Record | None, request: Mapping[str, Any]) -> dict[str, str]:
     action = request.get("action")
     if action not in (*_ON_A_CONVERSATION, "compact-all"):
-        raise InputError(f"there is no action {action!r:.40}")
+        raise InputError(Text("panel.no-action", action=f"{action!r:.40}"))
     if live is None:
-        raise InputError("on its own the panel only reads; use the one inside DSH or the proxy")
+        raise InputError(Text("panel.reads-only"))
     if action == "compact-all":
         live.compact_all()
         return {"outcome": "sweeping"}
     if record is None:
-        raise NotFoundError("there is no such conversation")
+        raise NotFoundError(Text("conversation.missing"))
     if record.host != live.engine.host.name:
-        raise InputError(f"this conversation belongs to {record.host}; steer it there")
+        raise InputError(Text("panel.other-host", host=record.host))
     if action == "commit":
         return {"outcome": _commit(live, record)}
     if action == "distill":
@@ -32,7 +33,7 @@ def perform(live: Live | None, record: Record | None, request: Mapping[str, Any]
 
     names = request.get("blocks")
     if not isinstance(names, list) or not names or (action == "redo" and len(names) > 1):
-        raise InputError("give `blocks` as a list of ids: one to redo, or those to merge")
+        raise InputError(Text("panel.bad-blocks"))
     blocks = [number_of("b", name) for name in names]
     with live.hold(record.name) as conversation:
         if action == "merge":

@@ -11,6 +11,7 @@ from stepwell.panel.live import Live
 from stepwell.reading.status import as_its_host_has
 from stepwell.settings.saved import Config
 from stepwell.settings.schema import Settings
+from stepwell.wording import Text
 
 _SCHEMA = Settings.model_json_schema()["properties"]
 
@@ -67,5 +68,5 @@ def change(config: Config, record: Record | None, request: Mapping[str, Any]) ->
         case {"reset": str(key)}:
             config.reset([key], "panel")
         case _:
-            raise InputError("give `set` with keys and values, or `reset` with a key")
+            raise InputError(Text("panel.bad-change"))
     return describe(config, record)

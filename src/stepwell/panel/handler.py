@@ -12,7 +12,9 @@ from stepwell.archive.store import Archive
 from stepwell.errors import ArchiveError, InputError, NotFoundError, SettingsError, StepwellError
 from stepwell.panel import actions, form, reading, sweeps
 from stepwell.panel.live import Live
+from stepwell.panel.reasons import retold
 from stepwell.settings.saved import Config
+from stepwell.wording import LANGUAGES, Text, sentence_of
 
 log = logging.getLogger(__name__)
 
@@ -69,48 +71,71 @@ class Panel:
         return sorted({*_FILES, *(path for _, path in self._routes)})
 
     def handle(self, method: str, path: str, query: Mapping[str, str], body: bytes = b"") -> Reply:
-        """Never raises. It may block on the archive or the host, so call it off an event loop."""
+        """Never raises. It may block on the archive or the host, so call it off an event loop.
+
+        Our own sentences in the reply are in the query's `language`, else in English.
+        """
+        language = query["language"] if query.get("language") in LANGUAGES else "en"
         try:
             if method == "GET" and (file := _FILES.get(path)):
                 return Reply(200, f"{_TYPES[file.suffix]}; charset=utf-8", file.read_bytes())
             if route := self._routes.get((method, path)):
-                return _json(200, route(query if method == "GET" else _parse(body)))
-            return refusal(405 if path in self.paths else 404, f"the panel has no {method} {path[:200]}")
+                return _json(200, route(query if method == "GET" else _parse(body)), language)
+            why = Text("panel.no-route", method=method, path=path[:200])
+            return refusal(405 if path in self.paths else 404, why, language)
         except SettingsError as error:
-            return _json(400, {"error": str(error), "problems": error.problems})
-        except NotFoundError as error:
-            return refusal(404, str(error))
+            causes = {key: _cause(problem) for key, problem in error.problems.items()}
+            return _json(
+                400, {"error": sentence_of(error), "problems": error.problems, "causes": causes}, language
+            )
         except StepwellError as error:
-            return refusal(503 if isinstance(error, ArchiveError) else 400, str(error))
+            status = (
+                404 if isinstance(error, NotFoundError) else 503 if isinstance(error, ArchiveError) else 400
+            )
+            return refusal(status, retold(sentence_of(error)), language)
         except Exception as error:
             log.exception("the panel failed on %s %s", method, path)
-            return refusal(500, f"the panel failed ({error!r}); Stepwell's log has the details")
+            return refusal(500, Text("panel.failed", error=repr(error)), language)
 
     def _record(self, arguments: Arguments) -> Record:
         if record := self._archive.find(arguments.get("id", "")):
             return record
-        raise NotFoundError(f"there is no conversation {arguments['id']}")
+        raise NotFoundError(Text("archive.no-conversation", name=str(arguments["id"])))
 
     def _known(self, arguments: Arguments) -> Record | None:
         return self._archive.find(arguments["id"]) if arguments.get("id") else None
 
 
-def refusal(status: int, why: str) -> Reply:
-    return _json(status, {"error": why})
+def refusal(status: int, why: str, language: str = "en") -> Reply:
+    return _json(status, {"error": why}, language)
 
 
-def _json(status: int, value: object) -> Reply:
+def _cause(problem: str) -> dict[str, object]:
+    """For the form, which says the usual refusals in its own terms."""
+    return {"code": problem.code, "high": problem.values.get("high")} if isinstance(problem, Text) else {}
+
+
+def _json(status: int, value: object, language: str) -> Reply:
     # As ASCII, since tool output can hold a lone surrogate, which has no UTF-8 form.
-    return Reply(status, "application/json", json.dumps(value, separators=(",", ":")).encode())
+    text = json.dumps(_worded(value, language), separators=(",", ":"))
+    return Reply(status, "application/json", text.encode())
+
+
+def _worded(value: object, language: str) -> object:
+    if isinstance(value, dict):
+        return {key: _worded(inner, language) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_worded(inner, language) for inner in value]
+    return value.worded(language) if isinstance(value, Text) else value
 
 
 def _parse(body: bytes) -> Arguments:
     if len(body) > _MOST_BYTES:
-        raise InputError(f"a request to the panel holds up to {_MOST_BYTES:,} bytes")
+        raise InputError(Text("panel.too-large", most=_MOST_BYTES))
     try:
         arguments = json.loads(body)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"the request is not JSON ({error})") from None
+        raise InputError(Text("panel.not-json", error=error)) from None
     if not isinstance(arguments, dict):
-        raise InputError("the request must be a JSON object")
+        raise InputError(Text("panel.not-object"))
     return arguments

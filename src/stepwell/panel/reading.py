@@ -11,11 +11,13 @@ from stepwell.archive.store import Archive
 from stepwell.errors import InputError, NotFoundError
 from stepwell.formats.transcript import write_entry
 from stepwell.panel.live import Live
+from stepwell.panel.reasons import with_cause_recognised
 from stepwell.reading import status
 from stepwell.reading.recall import MOST_HITS, Recall
 from stepwell.settings.schema import Settings
 from stepwell.tower.ledger import block_name
 from stepwell.tower.message import ref_name
+from stepwell.wording import Text
 
 _PAGE_CHARS = 60_000
 _PAGE_ENTRIES = 50
@@ -39,8 +41,11 @@ def overview(record: Record, settings: Settings, live: Live | None, seen: str | 
     version = hashlib.blake2b(state.encode(), digest_size=8).hexdigest()
     if version == seen:
         return {"version": version}
+    described = status.describe(record, settings)
+    for reason in filter(None, (described["decision"], described["observation"])):
+        reason["numbers"] = with_cause_recognised(reason["numbers"])
     return {
-        **status.describe(record, settings),
+        **described,
         "version": version,
         "steerable": steerable,
         "lastRef": last,
@@ -64,7 +69,7 @@ def block(record: Record, name: object) -> dict[str, Any]:
     """`checkpoint` is null until the block has been committed."""
     found = record.blocks.get(number := number_of("b", name))
     if found is None:
-        raise NotFoundError(f"there is no block {block_name(number)}")
+        raise NotFoundError(Text("block.missing", block=block_name(number)))
     shown = record.blocks.checkpoint(number)
     return {"summary": found.summary, "checkpoint": shown and shown.text}
 
@@ -92,4 +97,4 @@ def number_of(letter: str, name: object) -> int:
     """The number in a block's id (b00007) or a ref (m00012)."""
     if match := re.fullmatch(rf"{letter}([0-9]{{1,9}})", str(name)):
         return int(match[1])
-    raise InputError(f"expected an id such as {letter}00007, not {name!r:.40}")
+    raise InputError(Text("panel.bad-id", letter=letter, name=f"{name!r:.40}"))

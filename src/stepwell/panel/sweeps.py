@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from stepwell.archive.store import Archive
+from stepwell.panel.reasons import retold
 from stepwell.sweep.state import Result, State, sweeps
 
 _MOST_RESULTS = 20
@@ -40,4 +41,9 @@ def _last(state: State, archive: Archive, conversation: str | None) -> dict[str,
 def _result(result: Result, archive: Archive) -> dict[str, Any]:
     record = archive.find(result.session)
     title = (record and record.notes().title) or result.session
-    return {"title": title, "outcome": result.outcome, "tokens": result.tokens, "reason": result.reason}
+    return {
+        "title": title,
+        "outcome": result.outcome,
+        "tokens": result.tokens,
+        "reason": retold(result.reason),
+    }

@@ -14,6 +14,7 @@ from stepwell.settings.schema import Settings
 from stepwell.tower import tokens
 from stepwell.tower.ledger import Block, block_name
 from stepwell.tower.message import range_name, ref_name
+from stepwell.wording import Text
 
 MOST_HITS = 30
 _QUERY_CHARS = 2000
@@ -134,7 +135,7 @@ class Recall:
 
     def _passages(self, query: object, limit: object, user_only: bool) -> list[Passage]:
         if not isinstance(query, str) or len(query) > _QUERY_CHARS:
-            raise InputError(f"a query is text of up to {_QUERY_CHARS:,} characters")
+            raise InputError(Text("search.bad-query", most=_QUERY_CHARS))
         most = min(_whole("limit", limit, 1), MOST_HITS)
         return self.record.originals.search(query, most, self.last, user_only)
 

@@ -14,7 +14,9 @@ from filelock import FileLock
 
 from stepwell.errors import SettingsError
 from stepwell.settings.home import private_file, write_atomically
-from stepwell.settings.schema import KEYS, Settings, unknown_key, validate
+from stepwell.settings.refusals import unknown_key
+from stepwell.settings.schema import KEYS, Settings, validate
+from stepwell.wording import Text, joined
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +46,7 @@ class Config:
             try:
                 settings = validate({**values, **self.fixed})
             except SettingsError as error:
-                self._host_fault = f"{source}: {error}. None of its settings is in force."
+                self._host_fault = Text("settings.host-fault", source=source, error=error)
                 log.warning("%s", self._host_fault)
                 return
             self.host = _plain(settings, values)
@@ -96,7 +98,7 @@ class Config:
     def fault(self) -> str:
         """Why the file, or the host's configuration, is not in force; or nothing."""
         self.current()
-        return f"{self._fault} {self._host_fault}".strip()
+        return joined("join.sentences", (self._fault, self._host_fault)) or ""
 
     def sources(self) -> dict[str, str]:
         """Where each value comes from: argument, saved, host or default."""
@@ -115,13 +117,13 @@ class Config:
             with self._lock, self._writing():
                 # The file's own values are the base even when refused, so that setting a bad one repairs it.
                 before = self._read()
-                if unknown := {key: unknown_key(key) for key in drop if key not in (*KEYS, *before)}:
+                if unknown := {key: unknown_key(key, KEYS) for key in drop if key not in (*KEYS, *before)}:
                     raise SettingsError(unknown)
                 saved = self._tidy({k: v for k, v in {**before, **values}.items() if k not in drop})
                 write_atomically(self.path, json.dumps(saved, indent=2, ensure_ascii=False) + "\n")
                 self._append_audit(saved, by)
         except OSError as error:
-            raise SettingsError({"": f"{self.path} cannot be written: {error}"}) from error
+            raise SettingsError({"": Text("settings.cannot-write", path=self.path, error=error)}) from error
         return self.current()
 
     def _resolve(self, saved: Mapping[str, Any]) -> Settings:
@@ -139,19 +141,19 @@ class Config:
         except FileNotFoundError:
             return {}
         except UnicodeError as error:
-            raise SettingsError({"": f"{self.path} is not UTF-8 text; save it as UTF-8"}) from error
+            raise SettingsError({"": Text("settings.not-utf8", path=self.path)}) from error
         except (OSError, ValueError, RecursionError) as error:
-            raise SettingsError({"": f"{self.path} cannot be read ({error}); fix or delete it"}) from error
+            raise SettingsError({"": Text("settings.cannot-read", path=self.path, error=error)}) from error
         if not isinstance(saved, dict):
-            raise SettingsError({"": f"{self.path} does not hold a JSON object; fix or delete it"})
+            raise SettingsError({"": Text("settings.not-object", path=self.path)})
         return saved
 
     def _reload(self, first: bool) -> None:
         try:
             saved = self._tidy(self._read())
         except SettingsError as error:
-            where = "" if "" in error.problems else f"{self.path}: "
-            self._fault = f"{where}{error}. The last good settings stay in force."
+            cause = error if "" in error.problems else Text("settings.in-file", path=self.path, error=error)
+            self._fault = Text("settings.file-fault", error=cause)
             log.warning("%s", self._fault)
             if first:
                 with contextlib.suppress(SettingsError):

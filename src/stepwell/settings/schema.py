@@ -1,9 +1,10 @@
 """The one schema of settings. Validation, the form, `stepwell config` and the reference page come from it."""
 
-import difflib
+import contextlib
+import json
 import re
 import zoneinfo
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -19,23 +20,38 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 
 from stepwell.errors import SettingsError
+from stepwell.settings.refusals import broken_rule, unknown_key
 from stepwell.tower.tokens import LEAST_WINDOW
+from stepwell.wording import Text, joined
+from stepwell.wording.typed import half_width
 
-_AMOUNT = re.compile(r"(\d+(?:\.\d+)?)\s*([%％km]?)")
-_FACTORS = {"": 1, "k": 1e3, "m": 1e6, "%": 0.01, "％": 0.01}
+_AMOUNT = re.compile(r"(\d+(?:\.\d+)?)\s*([%km]?)")
+_FACTORS = {"": 1, "k": 1e3, "m": 1e6, "%": 0.01}
+_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 
 
 def amount(text: str) -> float | None:
-    """Understands 32000, 35%, 200k and 1.5m."""
-    match = _AMOUNT.fullmatch(text.strip().lower())
+    """Understands 32000, 32,000, 35%, 200k and 1.5m, in full width too."""
+    match = _AMOUNT.fullmatch(_THOUSANDS.sub("", half_width(text).lower()))
     return round(float(match[1]) * _FACTORS[match[2]], 9) if match else None
 
 
 def _number(value: object) -> object:
     if isinstance(value, bool):
-        raise ValueError("not a number")
+        raise ValueError(Text("invalid.number"))
     if isinstance(value, str) and (found := amount(value)) is not None:
         return found
+    return value
+
+
+def _typed(value: object) -> object:
+    return half_width(value) if isinstance(value, str) else value
+
+
+def _json_list(value: object) -> object:
+    """Text arrives only if it was not JSON as it stood, which full-width punctuation may explain."""
+    with contextlib.suppress(ValueError, RecursionError):
+        return json.loads(half_width(value)) if isinstance(value, str) else value
     return value
 
 
@@ -47,13 +63,24 @@ def _zone(name: str) -> str:
 
 Ratio = Annotated[float, BeforeValidator(_number)]
 Count = Annotated[int, BeforeValidator(_number)]
+_TYPED = BeforeValidator(_typed)
+Switch = Annotated[bool, _TYPED]
+
+
+def _either(*options: str) -> Text:
+    return Text("allowed.either", others=joined("join.names", options[:-1]), last=options[-1])
+
+
+_ON_OR_OFF = _either("true", "false")
 
 
 def _key(default: object, group: str, about: str, unit: str = "", allowed: str = "", **limits: Any) -> Any:
     """`unit` is what a ratio is a share of ("window" or "budget"), or "tokens"."""
     if not allowed and "ge" in limits:
-        low, high = limits["ge"], limits.get("le")
-        allowed = f"a whole number from {low}" if high is None else f"{low} to {high}"
+        least, most = str(limits["ge"]), limits.get("le")
+        allowed = (
+            Text("allowed.range", least=least, most=str(most)) if most else Text("allowed.whole", least=least)
+        )
     extra: dict[str, Any] = {"group": group, "unit": unit, "allowed": allowed}
     return Field(default, description=about, json_schema_extra=extra, **limits)
 
@@ -75,7 +102,7 @@ class OwnPrices(_Model):
     @model_validator(mode="after")
     def _priced(self) -> Self:
         if self.currency and not self.rates():
-            raise ValueError("a currency needs a price in it, such as input")
+            raise ValueError(Text("invalid.unpriced"))
         return self
 
     def rates(self) -> dict[str, float]:
@@ -104,11 +131,11 @@ class ModelPolicy(_Model):
 
 
 class Settings(_Model):
-    mode: Literal["tower", "basic"] = _key(
-        "tower", "common", "`basic` leaves compaction to DSH's own engine.", allowed="tower or basic"
+    mode: Annotated[Literal["tower", "basic"], _TYPED] = _key(
+        "tower", "common", "`basic` leaves compaction to DSH's own engine.", allowed=_either("tower", "basic")
     )
-    auto: bool = _key(
-        True, "common", "Off: nothing is distilled or committed unless you ask.", allowed="true or false"
+    auto: Switch = _key(
+        True, "common", "Off: nothing is distilled or committed unless you ask.", allowed=_ON_OR_OFF
     )
     trigger_ratio: Ratio = _key(
         0.45, "common", "The trigger: a commit happens past this line.", "budget", ge=0.02, le=0.95
@@ -147,18 +174,21 @@ class Settings(_Model):
         0.05, "lines", "The unit: how much history makes one block.", "budget", ge=0.005, le=0.5
     )
     merge_min_blocks: Count = _key(2, "lines", "The fewest checkpoints in a merge.", ge=2, le=50)
-    model_policies: tuple[ModelPolicy, ...] = _key(
+    model_policies: Annotated[tuple[ModelPolicy, ...], BeforeValidator(_json_list)] = _key(
         (),
         "lines",
         "Overrides of the lines, the window and the prices for a provider and model.",
-        allowed='a JSON list such as [{"provider": "deepseek-official", "model": "deepseek-flash", '
-        '"window": 128000, "triggerRatio": 0.3}]',
+        allowed=Text(
+            "allowed.policies",
+            example='[{"provider": "deepseek-official", "model": "deepseek-flash", '
+            '"window": 128000, "triggerRatio": 0.3}]',
+        ),
     )
-    distill_early: bool = _key(
+    distill_early: Switch = _key(
         False,
         "observer",
         "Distill a unit at a time from the target on, and not only as the trigger comes near. It costs more.",
-        allowed="true or false",
+        allowed=_ON_OR_OFF,
     )
     observer_provider: str = _key(
         "", "observer", "The provider that distills; empty follows the conversation.", max_length=200
@@ -184,24 +214,24 @@ class Settings(_Model):
         "tokens",
         ge=0,
     )
-    summary_prompt_mode: Literal["auto", "zh", "host", "custom"] = _key(
+    summary_prompt_mode: Annotated[Literal["auto", "zh", "host", "custom"], _TYPED] = _key(
         "auto",
         "observer",
         "`auto` answers in the conversation's language, `zh` in Chinese; `host` is DSH's own instruction.",
-        allowed="auto, zh, host or custom",
+        allowed=_either("auto", "zh", "host", "custom"),
     )
     summary_prompt: str = _key(
         "",
         "observer",
         "The instruction used in `custom` mode.",
-        allowed="text of up to 20,000 characters",
+        allowed=Text("allowed.text", most=20_000),
         max_length=20_000,
     )
-    auto_recall: bool = _key(
+    auto_recall: Switch = _key(
         True,
         "recall",
         "Bring back excerpts of compacted history that match the user's message.",
-        allowed="true or false",
+        allowed=_ON_OR_OFF,
     )
     inline_max_ratio: Ratio = _key(
         0.02, "recall", "One page of `decompress`; at least 1,000 tokens.", "window", ge=0.001, le=0.5
@@ -209,21 +239,21 @@ class Settings(_Model):
     hard_max_tokens: Count = _key(
         40_000, "recall", "One page of `decompress` with `inline`.", "tokens", ge=1000
     )
-    sweep: bool = _key(True, "sweep", "Compact idle conversations once a day.", allowed="true or false")
-    time: str = _key(
+    sweep: Switch = _key(True, "sweep", "Compact idle conversations once a day.", allowed=_ON_OR_OFF)
+    time: Annotated[str, _TYPED] = _key(
         "08:30",
         "sweep",
         "When the sweep runs.",
-        allowed="a time of day such as 08:30",
+        allowed=Text("allowed.time"),
         pattern=r"^([01]?[0-9]|2[0-3]):[0-5][0-9]$",
     )
-    time_zone: Annotated[str, AfterValidator(_zone)] = _key(
-        "", "sweep", "The zone of `time`; empty is local.", allowed="empty, or a zone such as Asia/Shanghai"
+    time_zone: Annotated[str, _TYPED, AfterValidator(_zone)] = _key(
+        "", "sweep", "The zone of `time`; empty is local.", allowed=Text("allowed.zone")
     )
-    catch_up: bool = _key(True, "sweep", "Run a missed sweep after a start.", allowed="true or false")
+    catch_up: Switch = _key(True, "sweep", "Run a missed sweep after a start.", allowed=_ON_OR_OFF)
     settle_seconds: Count = _key(20, "sweep", "How long after a start a missed sweep runs.", ge=0, le=86_400)
-    target: Literal["all", "roots"] = _key(
-        "all", "sweep", "`roots` sweeps only top-level conversations.", allowed="all or roots"
+    target: Annotated[Literal["all", "roots"], _TYPED] = _key(
+        "all", "sweep", "`roots` sweeps only top-level conversations.", allowed=_either("all", "roots")
     )
     retries: Count = _key(2, "sweep", "How often a scheduled sweep retries busy conversations.", ge=0, le=100)
     retry_minutes: Ratio = _key(10, "sweep", "The pause before a retry.", ge=0, le=1440)
@@ -242,9 +272,11 @@ class Settings(_Model):
         for policy in self.model_policies:
             for problem in self.model_copy(update=policy.lines())._clashes().values():
                 if problem not in problems.values():
-                    problems["modelPolicies"] = f"modelPolicies, for {policy.model}: {problem}"
+                    problems["modelPolicies"] = Text(
+                        "settings.in-policy", model=policy.model, problem=problem
+                    )
         if self.summary_prompt_mode == "custom" and not self.summary_prompt.strip():
-            problems["summaryPrompt"] = "summaryPromptMode=custom is refused: summaryPrompt is empty"
+            problems["summaryPrompt"] = Text("invalid.no-prompt")
         if problems:
             raise SettingsError(problems)
         return self
@@ -257,7 +289,9 @@ class Settings(_Model):
             ("targetTokens", "triggerTokens"),
         ]
         return {
-            low: f"{low}={values[low]} is refused: it must be below {high} ({values[high]})"
+            low: Text(
+                "settings.not-below", low=low, value=str(values[low]), high=high, limit=str(values[high])
+            )
             for low, high in pairs
             if values[low] and values[high] and values[low] >= values[high]
         }
@@ -281,25 +315,22 @@ def validate(values: Mapping[str, object]) -> Settings:
     try:
         return Settings.model_validate(values)
     except ValidationError as error:
-        problems = {}
+        problems: dict[str, str] = {}
         for found in error.errors():
             key, *inner = map(str, found["loc"])
             if key not in _FIELDS:
-                problems[key] = unknown_key(key)
+                problems[key] = unknown_key(key, KEYS)
                 continue
             extra = _FIELDS[key].json_schema_extra
             allowed = extra.get("allowed") if isinstance(extra, dict) else ""
-            why = f"allowed: {allowed}" if allowed else found["msg"]
+            why = Text("settings.allowed", allowed=allowed) if allowed else broken_rule(found)
             if inner and found["type"] == "extra_forbidden":
-                owner, kind = (OwnPrices, "prices") if "prices" in inner[:-1] else (ModelPolicy, "a policy")
-                why = unknown_key(inner[-1], map(to_camel, owner.model_fields), f"part of {kind}")
+                in_prices = "prices" in inner[:-1]
+                known = map(to_camel, (OwnPrices if in_prices else ModelPolicy).model_fields)
+                why = unknown_key(
+                    inner[-1], known, "settings.kind.prices" if in_prices else "settings.kind.policy"
+                )
             elif inner:
-                why = f"at {'.'.join(inner)}: {found['msg']}; {why}"
-            problems[key] = f"{key}={str(values[key])[:200]} is refused ({why})"
+                why = Text("settings.inside", place=".".join(inner), problem=broken_rule(found), why=why)
+            problems[key] = Text("settings.refused", key=key, value=str(values[key])[:200], why=why)
         raise SettingsError(problems) from None
-
-
-def unknown_key(key: str, keys: Iterable[str] = KEYS, kind: str = "a setting") -> str:
-    by_lower = {known.lower(): known for known in keys}
-    close = difflib.get_close_matches(key.lower().replace("_", ""), by_lower, n=1)
-    return f"{key} is not {kind}" + (f"; did you mean {by_lower[close[0]]}?" if close else "")

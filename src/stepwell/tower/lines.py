@@ -9,6 +9,7 @@ from typing import Protocol
 
 from stepwell.errors import WindowError
 from stepwell.tower.prices import Prices
+from stepwell.wording import Text
 
 _LEAST_ROOM = 600
 _LEAST_ALLOWANCE = 500
@@ -102,9 +103,7 @@ def draw_lines(
     budget, limit = window - overhead, window - shape.reserve - overhead
     if limit < _LEAST_ROOM:
         raise WindowError(
-            f"the system prompt and tools ({round(overhead):,} tokens) and the output reserve "
-            f"({shape.reserve:,}) leave no room for history in a window of {window:,}; "
-            "use a model with a larger window, fewer tools or a smaller output limit"
+            Text("window.no-room", overhead=round(overhead), reserve=shape.reserve, window=window)
         )
     threshold = min(rules.threshold_ratio * window, rules.threshold_tokens or window)
     # An estimate can be a little low, and where the reserve sets the ceiling nothing else absorbs that.

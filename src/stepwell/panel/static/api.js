@@ -1,4 +1,7 @@
 // Calling the routes. Addresses are relative, since each host serves the page under a prefix of its own.
+import { language } from './host.js';
+
+/** @typedef {{ code?: string, high?: string }} Cause `high` is the setting that a value must stay below. */
 
 const TOKEN = `stepwell-token:${location.pathname}`;
 
@@ -14,25 +17,28 @@ if (given) {
 export class Refusal extends Error {
   /**
    * @param {number} status 0 when nothing answered.
-   * @param {{ error?: string, problems?: Record<string, string> }} body
+   * @param {{ error?: string, problems?: Record<string, string>, causes?: Record<string, Cause> }} body
    */
   constructor(status, body) {
     super(body.error ?? `HTTP ${status}`);
     this.status = status;
     this.problems = body.problems ?? {};
+    this.causes = body.causes ?? {};
   }
 }
 
 /**
  * @param {string} path
+ * @param {Record<string, string>} query
  * @param {RequestInit} request
  * @returns {Promise<any>}
  */
-async function call(path, request) {
+async function call(path, query, request) {
   const headers = new Headers(request.headers);
   const token = sessionStorage.getItem(TOKEN);
   if (token) headers.set('Authorization', `Bearer ${token}`);
-  const response = await fetch(`api/${path}`, { ...request, headers }).catch((error) => {
+  const url = `api/${path}?${new URLSearchParams({ ...query, language })}`;
+  const response = await fetch(url, { ...request, headers }).catch((error) => {
     throw new Refusal(0, { error: error.message });
   });
   if (response.ok) return response.json();
@@ -44,7 +50,7 @@ async function call(path, request) {
  * @param {Record<string, string>} [query]
  */
 export function get(route, query = {}) {
-  return call(`${route}?${new URLSearchParams(query)}`, {});
+  return call(route, query, {});
 }
 
 /**
@@ -52,9 +58,13 @@ export function get(route, query = {}) {
  * @param {object} body
  */
 export function post(route, body) {
-  return call(route, {
-    method: 'POST',
-    headers: { 'Content-Type': 'application/json' },
-    body: JSON.stringify(body),
-  });
+  return call(
+    route,
+    {},
+    {
+      method: 'POST',
+      headers: { 'Content-Type': 'application/json' },
+      body: JSON.stringify(body),
+    },
+  );
 }

@@ -13,6 +13,7 @@ from stepwell._version import VERSION
 from stepwell.hosts.dsh.setup import history
 from stepwell.hosts.dsh.setup.files import SetupError, read_object, remove, writing
 from stepwell.hosts.dsh.setup.profile import PACKAGE
+from stepwell.wording import LANGUAGES, Text, catalogue_file
 
 LAUNCH = "launch.json"
 _BRIDGE = Path(__file__).parent.parent / "bridge"
@@ -22,7 +23,8 @@ _UV_BUCKETS = ("archive-v", "builds-v", "environments-v")
 
 def bridge_files() -> dict[str, bytes]:
     paths = sorted(path for path in _BRIDGE.rglob("*") if path.is_file())
-    return {path.relative_to(_BRIDGE).as_posix(): path.read_bytes() for path in paths}
+    words = {f"words/{language}.json": catalogue_file(language).read_bytes() for language in LANGUAGES}
+    return {path.relative_to(_BRIDGE).as_posix(): path.read_bytes() for path in paths} | words
 
 
 def contents(home: Path, earlier: Path | None = None) -> dict[str, bytes]:
@@ -80,15 +82,9 @@ def _lasting_python() -> str:
     """This interpreter. Its link is not followed, since that would lead out of its environment."""
     python = Path(sys.executable).absolute()
     if any(map(_is_cache, python.parents)):
-        raise SetupError(
-            f"This Python ({python}) is in a temporary cache, and DSH would lose it. "
-            "Install Stepwell with `uv tool install` or `pipx install`, then run this again."
-        )
+        raise SetupError(Text("setup.python-in-cache", python=python))
     if Path(site.getusersitepackages()) in Path(__file__).parents:
-        raise SetupError(
-            "Stepwell is among this user's own packages (`pip install --user`), which its process in DSH "
-            "does not see. Install it with `uv tool install` or `pipx install`, then run this again."
-        )
+        raise SetupError(Text("setup.user-site"))
     return str(python)
 
 

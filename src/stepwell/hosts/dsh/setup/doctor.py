@@ -13,6 +13,8 @@ from stepwell.hosts.dsh.setup.files import SetupError, read_object, read_text
 from stepwell.hosts.dsh.setup.profile import PACKAGE, ROW, Profile
 from stepwell.settings.home import LOG_NAME
 from stepwell.settings.saved import Config
+from stepwell.wording import Text, is_carried, joined, sentence_of
+from stepwell.wording.stored import recognised
 
 
 @dataclass(frozen=True)
@@ -20,8 +22,8 @@ class Finding:
     level: Literal["ok", "warning", "fault"]
     text: str
 
-    def __str__(self) -> str:
-        return f"{self.level:<8} {self.text}"
+    def brief(self) -> Text:
+        return Text("doctor.brief", level=Text(f"doctor.level.{self.level}"), text=self.text)
 
 
 def examine(profile: Profile) -> Iterator[Finding]:
@@ -29,9 +31,9 @@ def examine(profile: Profile) -> Iterator[Finding]:
     try:
         python, home = installed(profile)
     except SetupError as error:
-        yield Finding("fault", str(error))
+        yield Finding("fault", sentence_of(error))
     else:
-        yield Finding("ok", f"Stepwell {VERSION} is installed in {profile.folder}.")
+        yield Finding("ok", Text("doctor.installed", version=VERSION, folder=profile.folder))
         yield _sidecar(profile, python, home)
         if home.is_dir() and (fault := Config(home).fault):
             yield Finding("fault", fault)
@@ -43,22 +45,22 @@ def installed(profile: Profile) -> tuple[Path, Path]:
     """The interpreter and home of a whole, current installation. Anything less raises, with the fix."""
     listed = profile.manifest.exists() and PACKAGE in profile.bundles()
     if not profile.bundle.exists():
-        raise SetupError(f"Stepwell is not installed in {profile.folder}. {_reinstall(profile)}")
+        raise SetupError(_reinstall(profile, Text("setup.absent", folder=profile.folder)))
     if not listed:
-        raise SetupError(f"Stepwell is switched off in {profile.manifest}. {_reinstall(profile)}")
+        raise SetupError(_reinstall(profile, Text("doctor.switched-off", path=profile.manifest)))
     try:
         launch = read_object(profile.bundle / bundle.LAUNCH)
         python, home, version = Path(launch["python"]), Path(launch["home"]), launch["version"]
     except (SetupError, KeyError, TypeError):
         raise SetupError(
-            f"{profile.bundle / bundle.LAUNCH} is missing or damaged. {_reinstall(profile)}"
+            _reinstall(profile, Text("doctor.no-launch", path=profile.bundle / bundle.LAUNCH))
         ) from None
     if version != VERSION:
-        raise SetupError(f"The plugin is version {version}, but Stepwell is {VERSION}. {_reinstall(profile)}")
+        raise SetupError(_reinstall(profile, Text("doctor.other-version", plugin=version, version=VERSION)))
     if not bundle.holds(profile.bundle, bundle.bridge_files()):
-        raise SetupError(f"The files in {profile.bundle} are not this Stepwell's. {_reinstall(profile)}")
+        raise SetupError(_reinstall(profile, Text("doctor.other-files", folder=profile.bundle)))
     if not python.is_file():
-        raise SetupError(f"The plugin's Python, {python}, is gone. {_reinstall(profile)}")
+        raise SetupError(_reinstall(profile, Text("doctor.no-python", python=python)))
     return python, home
 
 
@@ -69,50 +71,55 @@ def obstacles(profile: Profile) -> Iterator[Finding]:
     except SetupError:
         return  # `installed` reports it.
     if read_text(profile.manifest).startswith("\ufeff"):
-        yield Finding("fault", f"DSH cannot read the byte order mark in {profile.manifest}. Remove it.")
+        yield Finding("fault", Text("doctor.byte-order-mark", path=profile.manifest))
     try:
         off = {row.id for row in patches.user_rows(profile) if row.disabled}
     except SetupError as error:
-        yield Finding("fault", str(error))
+        yield Finding("fault", sentence_of(error))
         return
-    fix = f"Remove its `disabled: true` from {profile.patch.name}, in {profile.folder} or {profile.dsh_home}."
+    fix = Text("doctor.fix.patch", name=profile.patch.name, folder=profile.folder, home=profile.dsh_home)
     if ROW in off:
-        yield Finding("fault", f"A patch switches off the row {ROW}. {fix}")
+        yield Finding("fault", Text("doctor.row-off", row=ROW, fix=fix))
     if "compaction-basic" in off and profile.name != "web":
-        yield Finding("fault", f"A patch switches off compaction-basic, which Stepwell works through. {fix}")
+        yield Finding("fault", Text("doctor.engine-off", fix=fix))
     for found in replaced.active(profile):
-        if profile.is_desktop:
-            fix = "Switch it off on the Plugins page."
-        elif found.row and not replaced.can_switch_off(profile, found):
-            fix = f"Add `disabled: true` to its row in {found.row.added_in}."
-        else:
-            fix = f"Run `{profile.command('install')} --disable-replaced`; uninstalling undoes that."
-        yield Finding("warning", f"{found.plugin} is active, and Stepwell does the same work. {fix}")
+        yield Finding(
+            "warning", Text("replaced.active", plugin=found.plugin, fix=_switch_off(profile, found))
+        )
+
+
+def _switch_off(profile: Profile, found: replaced.Active) -> Text:
+    if profile.is_desktop or (is_carried() and found.bundle):
+        return Text("replaced.fix.page")
+    if found.row and (is_carried() or not replaced.can_switch_off(profile, found)):
+        return Text("replaced.fix.row", path=found.row.added_in)
+    return Text("replaced.fix.command", command=profile.command("install"))
 
 
 def _dsh(profile: Profile) -> Finding:
     if profile.is_desktop:
-        known = f"Stepwell was run on {versions.RUN}; later ones, up to {versions.READ}, were only read."
-        unknown = "The version of DSH Desktop cannot be checked. It must be 0.2.1 or later."
-        return Finding("warning", f"{unknown} {known}")
+        return Finding("warning", Text("doctor.desktop-version", known=_known("read")))
     dsh = launcher.own(profile.dsh_home) or launcher.bundled()
     if dsh is None:
-        return Finding("warning", f"DSH's version was not checked. {launcher.missing()}")
+        return Finding("warning", Text("doctor.unchecked", why=launcher.missing()))
     try:
         dsh.refuse_if_old()
     except SetupError as error:
-        return Finding("fault", str(error))
-    found, run = f"DSH {dsh.version} is at {dsh.executable}.", f"Stepwell was run on {versions.RUN}"
-    match versions.standing(dsh.version):
-        case "run":
-            return Finding("ok", f"{found} Stepwell was run on this version.")
-        case "read":
-            return Finding("ok", f"{found} {run}; later ones, up to {versions.READ}, were only read.")
-    return Finding("warning", f"{found} {run} and read against up to {versions.READ}, but not against this.")
+        return Finding("fault", sentence_of(error))
+    standing = versions.standing(dsh.version)
+    tried = standing in ("run", "read")
+    found = Text(
+        "doctor.dsh", version=dsh.version, path=dsh.executable, known=_known(standing if tried else "neither")
+    )
+    return Finding("ok" if tried else "warning", found)
+
+
+def _known(standing: str) -> Text:
+    return Text(f"doctor.known.{standing}", run=versions.RUN, read=versions.READ)
 
 
 def _sidecar(profile: Profile, python: Path, home: Path) -> Finding:
-    log = f"The log is {home / LOG_NAME}."
+    log = Text("doctor.log", path=home / LOG_NAME)
     try:
         answer = subprocess.run(
             [python, "-I", "-X", "utf8", "-m", "stepwell.hosts.dsh.sidecar", "--home", home, "--check"],
@@ -123,26 +130,30 @@ def _sidecar(profile: Profile, python: Path, home: Path) -> Finding:
             timeout=600,  # It reads the whole archive.
         )
     except (OSError, subprocess.TimeoutExpired) as error:
-        return Finding("fault", f"The sidecar does not start: {error}. {_reinstall(profile)}")
+        return Finding("fault", _reinstall(profile, Text("doctor.no-start", error=error)))
     if answer.returncode:
         reason = (answer.stderr.strip().splitlines() or [f"status {answer.returncode}"])[-1].rstrip(".")
         if "No module named" in reason:
-            fix = f"Install Stepwell itself again with `uv tool install`. {_reinstall(profile)}"
+            fix = Text("doctor.fix.package", then=_reinstall(profile))
         else:
-            fix = f"Correct that, or set STEPWELL_HOME to another folder and install again. {log}"
-        return Finding("fault", f"The sidecar fails its check: {reason}. {fix}")
+            fix = Text("doctor.fix.home", log=log)
+        return Finding("fault", Text("doctor.check-failed", error=recognised(reason), fix=fix))
     try:
         version = json.loads(answer.stdout)["version"]
     except (ValueError, KeyError, TypeError):
-        return Finding("fault", f"{python} does not answer as the sidecar does. {_reinstall(profile)}")
+        return Finding("fault", _reinstall(profile, Text("doctor.not-the-sidecar", python=python)))
     if version != VERSION:
         return Finding(
-            "fault", f"The sidecar is version {version}, but the plugin is {VERSION}. {_reinstall(profile)}"
+            "fault", _reinstall(profile, Text("doctor.other-sidecar", sidecar=version, plugin=VERSION))
         )
-    return Finding("ok", f"The sidecar starts, and its archive is sound. {log}")
+    return Finding("ok", Text("doctor.sound", log=log))
 
 
-def _reinstall(profile: Profile) -> str:
-    if profile.is_desktop:
-        return "Run `stepwell dsh pack`, and add its file on the Plugins page."
-    return f"Run `{profile.command('install')}`, then restart DSH."
+def _reinstall(profile: Profile, problem: str = "") -> Text:
+    """The problem, and installing again as its fix."""
+    fix = (
+        Text("doctor.fix.pack")
+        if profile.is_desktop
+        else Text("doctor.fix.install", command=profile.command("install"))
+    )
+    return joined("join.sentences", (problem, fix))

@@ -9,6 +9,7 @@ from typing import Any
 
 from stepwell.errors import StepwellError
 from stepwell.settings.home import write_atomically
+from stepwell.wording import Text
 
 
 class SetupError(StepwellError):
@@ -20,18 +21,18 @@ def read_text(path: Path) -> str:
     try:
         return path.read_bytes().decode()
     except UnicodeDecodeError:
-        raise SetupError(f"{path} is not UTF-8. Save it as UTF-8.") from None
+        raise SetupError(Text("file.not-utf8", path=path)) from None
     except OSError as error:
-        raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
+        raise SetupError(Text("file.cannot-read", path=path, error=error.strerror)) from None
 
 
 def read_object(path: Path) -> dict[str, Any]:
     try:
         found = json.loads(read_text(path).removeprefix("\ufeff"))
     except ValueError as error:
-        raise SetupError(f"{path} is not valid JSON: {error}.") from None
+        raise SetupError(Text("file.not-json", path=path, error=error)) from None
     if not isinstance(found, dict):
-        raise SetupError(f"{path} must hold a JSON object.")
+        raise SetupError(Text("file.not-object", path=path))
     return found
 
 
@@ -40,7 +41,7 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise SetupError(f"Cannot write {path}: {error.strerror or error}.") from None
+        raise SetupError(Text("file.cannot-write", path=path, error=error.strerror or error)) from None
 
 
 def write_text(path: Path, text: str) -> None:

@@ -11,6 +11,7 @@ from stepwell.hosts.dsh.setup.files import SetupError, read_object
 from stepwell.hosts.dsh.setup.profile import Profile
 from stepwell.settings.saved import Config
 from stepwell.settings.schema import KEYS
+from stepwell.wording import Text
 
 _RENAMED = {(replaced.AUTOCOMPRESS, "enabled"): "sweep"}
 
@@ -24,16 +25,16 @@ def import_settings(profile: Profile, home: Path) -> list[str]:
         if source in done or values == {}:
             continue
         if isinstance(values, SetupError):
-            lines.append(f"No settings were taken from {plugin}: {values}")
+            lines.append(Text("import.failed", plugin=plugin, error=values))
             continue
         try:
             taken, left = _take(Config(home), {_RENAMED.get((plugin, k), k): v for k, v in values.items()})
         except SettingsError as error:
-            lines.append(f"No settings were taken from {plugin}: {error}")
+            lines.append(Text("import.failed", plugin=plugin, error=error))
             continue
-        lines.append(f"Settings of {source}:")
-        lines += [f"  took {key} = {_brief(value)}" for key, value in taken.items()]
-        lines += [f"  left {key}: {reason}" for key, reason in left.items()]
+        lines.append(Text("import.source", plugin=plugin, place=place))
+        lines += [Text("import.took", key=key, value=_brief(value)) for key, value in taken.items()]
+        lines += [Text("import.left", key=key, why=reason) for key, reason in left.items()]
         done.append(source)
         history.note(home, imported=done)
     return lines
@@ -50,7 +51,7 @@ def _sources(profile: Profile) -> Iterator[tuple[str, Path, dict[str, Any] | Set
     try:
         rows = patches.user_rows(profile)
     except SetupError as error:
-        yield "the profile", profile.folder, error
+        yield Text("import.profile"), profile.folder, error
         return
     packages = filter(replaced.plugin_of, {*profile.bundles(), *profile.read().get("dependencies", {})})
     owners = {row: package for package in packages for row in replaced.row_ids(profile, package)}
@@ -65,16 +66,16 @@ def _sources(profile: Profile) -> Iterator[tuple[str, Path, dict[str, Any] | Set
 
 
 def _take(config: Config, values: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
-    left = {}
+    left: dict[str, str] = {}
     for key, value in values.items():
         if key not in KEYS:
-            left[key] = "Stepwell has no such setting"
+            left[key] = Text("import.unknown")
         elif key in config.saved:
-            left[key] = f"it is already set to {_brief(config.saved[key])}"
+            left[key] = Text("import.already-set", value=_brief(config.saved[key]))
         elif isinstance(value, patches.Expression):
-            left[key] = "it is a JavaScript expression"
+            left[key] = Text("import.expression")
         elif value is None:
-            left[key] = "it has no value"
+            left[key] = Text("import.no-value")
     # Some values are right only together, so all are tried at once and the refused ones taken away.
     while taken := {key: value for key, value in values.items() if key not in left}:
         try:

@@ -7,6 +7,7 @@ from stepwell.hosts.dsh.setup import bundle, replaced
 from stepwell.hosts.dsh.setup.files import SetupError, remove, write_text
 from stepwell.hosts.dsh.setup.profile import PACKAGE, Profile, bundles_in, drop_bundle
 from stepwell.hosts.dsh.setup.receipt import Receipt
+from stepwell.wording import Text
 
 # pnpm rebuilds node_modules whenever the user adds a plugin, so the dependency needs a source outside it.
 SOURCE = f".{PACKAGE}"
@@ -57,7 +58,4 @@ def uninstall(profile: Profile) -> list[str]:
 
 def _refuse_desktop(profile: Profile) -> None:
     if profile.is_desktop:
-        raise SetupError(
-            "DSH Desktop manages its own profile. Add or remove Stepwell on its Plugins page; "
-            "`stepwell dsh pack` makes the file to add."
-        )
+        raise SetupError(Text("profile.desktop"))

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from stepwell.extras import installing
 from stepwell.hosts.dsh.setup.files import SetupError, write_text
+from stepwell.wording import Text
 
 OLDEST = (0, 2, 1)
 
@@ -48,7 +49,7 @@ class Launcher:
         if tuple(map(int, re.findall(r"\d+", self.version)[:3])) < OLDEST:
             oldest = ".".join(map(str, OLDEST))
             raise SetupError(
-                f"DSH {self.version} ({self.executable}) is too old. Upgrade it to {oldest} or later."
+                Text("setup.dsh-too-old", version=self.version, path=self.executable, oldest=oldest)
             )
 
     def web_command(self, folder: Path, arguments: Sequence[str] = ()) -> list[str]:
@@ -71,7 +72,7 @@ class Launcher:
 
 
 def missing() -> str:
-    return f"No working `dsh` is on PATH. Install DeepSeek Harness, or {installing('dsh')}."
+    return Text("setup.no-dsh", extra=installing("dsh"))
 
 
 def own(dsh_home: Path) -> Launcher | None:

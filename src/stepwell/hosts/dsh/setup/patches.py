@@ -11,6 +11,7 @@ import yaml
 
 from stepwell.hosts.dsh.setup.files import SetupError, read_text
 from stepwell.hosts.dsh.setup.profile import Profile
+from stepwell.wording import Text
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,14 @@ def read(path: Path) -> list[dict[str, Any]]:
         root = yaml.compose(read_text(path), yaml.BaseLoader)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
-        where = f" at line {mark.line + 1}" if mark else ""
-        raise SetupError(f"{path} is not valid YAML{where}. Correct it.") from None
+        why = (
+            Text("file.not-yaml-at", path=path, line=mark.line + 1)
+            if mark
+            else Text("file.not-yaml", path=path)
+        )
+        raise SetupError(why) from None
     if not isinstance(root, yaml.SequenceNode):
-        raise SetupError(f"{path} must hold a YAML list. Write [] for an empty one.")
+        raise SetupError(Text("file.not-list", path=path))
     return [patch for patch in _value(root) if isinstance(patch, dict)]
 
 

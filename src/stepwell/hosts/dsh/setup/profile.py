@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from stepwell.hosts.dsh.setup.files import SetupError, read_text, write_text
+from stepwell.wording import Text
 
 PACKAGE = "dsh-stepwell"
 ROW = "stepwell"
@@ -37,7 +38,7 @@ class Profile:
 
     def __post_init__(self) -> None:
         if self.name in ("", ".", "..", "node_modules") or {"/", "\\", ":"} & set(self.name):
-            raise SetupError(f"{self.name!r} is not a profile's name. Give one such as web or sdk.")
+            raise SetupError(Text("profile.bad-name", name=repr(self.name)))
 
     @property
     def is_desktop(self) -> bool:
@@ -79,16 +80,11 @@ class Profile:
             bundles, dependencies = bundles_in(found), found.get("dependencies", {})
             usable = isinstance(bundles, list) and isinstance(dependencies, dict)
         except ValueError as error:
-            raise SetupError(
-                f"{self.manifest} is not valid JSON: {error}. DSH cannot read comments. Correct it first."
-            ) from None
+            raise SetupError(Text("profile.not-json", path=self.manifest, error=error)) from None
         except (KeyError, TypeError):
             usable = False
         if not usable:
-            raise SetupError(
-                f"{self.manifest} is not a DSH profile: dsh.profile.bundles must be a list, "
-                "and dependencies an object."
-            )
+            raise SetupError(Text("profile.not-a-profile", path=self.manifest))
         return found
 
     def text_for(self, changed: dict[str, Any]) -> str:
@@ -112,10 +108,7 @@ class Profile:
     def create(self) -> None:
         """Make a missing profile, as DSH would at its first start."""
         if self.name not in ("sdk", "web"):
-            raise SetupError(
-                f"There is no profile {self.name!r} in {self.dsh_home}. "
-                f"Start `dsh --profile {self.name}` once, or choose web or sdk."
-            )
+            raise SetupError(Text("profile.missing", name=self.name, home=self.dsh_home))
         bundles = ["@deepseek-ai/dsh-base", f"@deepseek-ai/dsh-{self.name}-app"]
         package = {"name": f"dsh-profile-{self.name}", "private": True, "dependencies": {}}
         workspace = "packages:\n  - .\n\nnodeLinker: hoisted\nautoInstallPeers: false\n"

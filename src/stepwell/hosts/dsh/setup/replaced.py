@@ -8,6 +8,7 @@ from stepwell.hosts.dsh.setup.files import SetupError, read_object, read_text, w
 from stepwell.hosts.dsh.setup.patches import Row
 from stepwell.hosts.dsh.setup.profile import Profile, bundles_in, drop_bundle
 from stepwell.hosts.dsh.setup.receipt import Receipt
+from stepwell.wording import Text
 
 TOWER, THRESHOLD, AUTOCOMPRESS = PLUGINS = (
     "dsh-compaction-tower",
@@ -81,17 +82,17 @@ def switch_on(profile: Profile, receipt: Receipt, restored: bool) -> list[str]:
 
     A manifest that was `restored` from the receipt has its bundles back already.
     """
-    lines = []
+    lines: list[str] = []
     for name, index in reversed(receipt.bundles.items()):
         if restored or _list_again(profile, name, index):
-            lines.append(f"Switched {name} on again.")
+            lines.append(Text("replaced.on", name=name))
     for row, added in reversed(receipt.rows.items()):
         text = patches.switch_on(read_text(profile.patch), added) if profile.patch.exists() else None
         if text is None:
-            lines.append(f"The patch that switched {row} off has changed. Check {profile.patch}.")
+            lines.append(Text("replaced.patch-changed", name=row, path=profile.patch))
         else:
             write_text(profile.patch, text)
-            lines.append(f"Switched {row} on again.")
+            lines.append(Text("replaced.on", name=row))
     return lines
 
 

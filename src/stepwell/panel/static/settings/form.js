@@ -113,8 +113,8 @@ export function settings(conversationId) {
       rows.get(key)?.confirm();
       return true;
     } catch (error) {
-      const [found] = error instanceof Refusal ? Object.entries(error.problems) : [];
-      refused.set(key, { value, problem: found && form ? problemText(form, key, ...found) : explain(error) });
+      const named = error instanceof Refusal && Object.keys(error.problems).length > 0;
+      refused.set(key, { value, problem: named && form ? problemText(form, key, error) : explain(error) });
       return false;
     }
   }

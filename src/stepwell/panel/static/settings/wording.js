@@ -1,6 +1,7 @@
 // A setting's values and refusals, in words.
 import { count, has, t } from '../words.js';
 
+/** @import { Refusal } from '../api.js' */
 /** @import { Field, Form, Model } from '../types.js' */
 
 /** @type {Record<string, 'target' | 'trigger'>} The line that each ratio draws. */
@@ -59,23 +60,23 @@ export function meaning({ key, unit, value }, model) {
 }
 
 /**
- * Python's refusals are in English and in the file's terms; the usual ones are said in the form's.
+ * Python's refusals are in the file's terms; the usual ones are said in the form's.
  * @param {Form} form
  * @param {string} edited The key that the user changed.
- * @param {string} key The key that was refused.
- * @param {string} message
+ * @param {Refusal} refusal With at least one problem.
  */
-export function problemText({ fields }, edited, key, message) {
+export function problemText({ fields }, edited, { problems, causes }) {
+  const [key = '', message = ''] = Object.entries(problems)[0] ?? [];
   const find = (/** @type {string | undefined} */ name) => fields.find((field) => field.key === name);
-  const [field, higher] = [find(key), find(/must be below (\w+)/.exec(message)?.[1])];
-  if (field && higher && field.type !== 'array') {
+  const [field, higher] = [find(key), find(causes[key]?.high)];
+  if (field && higher) {
     const other = edited === key ? higher : field;
     return t(edited === key ? 'problem.below' : 'problem.above', {
       name: t(`setting.${other.key}`),
       value: shown(other, other.value),
     });
   }
-  if (key === 'summaryPrompt' && message.endsWith('is empty')) return t('problem.noPrompt');
+  if (causes[key]?.code === 'invalid.no-prompt') return t('problem.noPrompt');
   if (!field || key !== edited) return message;
   if (has(`problem.${key}`)) return t(`problem.${key}`, { message });
   if (field.least === null) return message;

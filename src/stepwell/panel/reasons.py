@@ -1,0 +1,53 @@
+"""The policy's reasons as a `Text`: English from the policy, other languages from the page's words."""
+
+import functools
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from stepwell.tower.reasons import _TEXTS, Reason
+from stepwell.wording import SLOT, Text, word
+from stepwell.wording.stored import recognised, values_in
+
+
+class _Explained(Text):
+    @staticmethod
+    def _word(code: str, values: Mapping[str, Any], language: str) -> str:
+        if language == "en":
+            template = _english(code)
+        else:
+            words = _page_words(language)
+            why = words[f"reason.{code}.why"].removesuffix("。")
+            template = Text("reason", verdict=words[f"reason.{code}"], why=why).worded(language)
+        return SLOT.sub(lambda slot: word(values[slot[1]], language), template)
+
+
+def explained(reason: Reason) -> Text:
+    return _Explained(reason.code, **with_cause_recognised(reason.numbers))
+
+
+def with_cause_recognised(numbers: Mapping[str, int | str]) -> dict[str, int | str]:
+    return {name: recognised(value) if isinstance(value, str) else value for name, value in numbers.items()}
+
+
+def retold(text: str) -> str:
+    """Like `recognised`, for a text that may also be one of the policy's reasons."""
+    if isinstance(found := recognised(text), Text):
+        return found
+    for code in sorted(_TEXTS, key=lambda code: -len(_TEXTS[code])):
+        template = _english(code)
+        if SLOT.sub("", template) and (values := values_in(text, template)) is not None:
+            return explained(Reason(code, dict(values)))
+    return text
+
+
+def _english(code: str) -> str:
+    return re.sub(r"\{(\w+):[^{}]*\}", r"{\1}", _TEXTS[code])
+
+
+@functools.cache
+def _page_words(language: str) -> Mapping[str, str]:
+    words: dict[str, str] = json.loads((Path(__file__).parent / f"static/words/{language}.json").read_bytes())
+    return words

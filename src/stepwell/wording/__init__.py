@@ -1,0 +1,86 @@
+"""What we say to people. A sentence travels as a code and values, and gets its language at the edge.
+
+`en.json` and `zh.json` hold a template for each code, and DSH's bridge reads them too. A user of the plugin
+that carries its own Python has no `stepwell` command, and gets `CODE@carried` where there is one.
+"""
+
+import functools
+import json
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+LANGUAGES = ("en", "zh")
+SLOT = re.compile(r"\{(\w+)\}")
+
+
+def catalogue_file(language: str) -> Path:
+    return Path(__file__).with_name(f"{language}.json")
+
+
+@functools.cache
+def catalogue(language: str) -> Mapping[str, str]:
+    templates: dict[str, str] = json.loads(catalogue_file(language).read_bytes())
+    return templates
+
+
+def is_carried() -> bool:
+    return os.environ.get("STEPWELL_CARRIED") == "1"
+
+
+class Text(str):
+    """It is its English wording, so a log, a program and a stored file see plain text."""
+
+    code: str
+    values: Mapping[str, Any]
+
+    def __new__(cls, code: str, /, **values: object) -> Self:
+        # An error would keep its frames alive, and all that they hold.
+        values = {name: sentence_of(v) if isinstance(v, BaseException) else v for name, v in values.items()}
+        text = super().__new__(cls, cls._word(code, values, "en"))
+        text.code, text.values = code, values
+        return text
+
+    def __getnewargs_ex__(self) -> tuple[tuple[str], dict[str, Any]]:
+        return (self.code,), dict(self.values)
+
+    def worded(self, language: str) -> str:
+        return self._word(self.code, self.values, language)
+
+    @staticmethod
+    def _word(code: str, values: Mapping[str, Any], language: str) -> str:
+        templates = catalogue(language)
+        template = (is_carried() and templates.get(f"{code}@carried")) or templates[code]
+        return SLOT.sub(lambda slot: word(values[slot[1]], language), template)
+
+
+class _Joined(Text):
+    @staticmethod
+    def _word(code: str, values: Mapping[str, Any], language: str) -> str:
+        return catalogue(language)[code].join(word(part, language) for part in values["parts"])
+
+
+def joined(separator: str, parts: Iterable[object]) -> Text:
+    """`separator` is a code, such as `join.clauses`. Empty parts are left out."""
+    return _Joined(separator, parts=tuple(filter(None, parts)))
+
+
+def sentence_of(error: BaseException) -> str:
+    """The error's `Text`, where it was raised with one."""
+    return error.args[0] if error.args and isinstance(error.args[0], Text) else str(error)
+
+
+def word(value: object, language: str) -> str:
+    """Any value in that language. Text that is not ours, such as a provider's error, stays as it is."""
+    if isinstance(value, BaseException):
+        value = sentence_of(value)
+    if isinstance(value, Text):
+        return value.worded(language)
+    return f"{value:,}" if type(value) is int else str(value)
+
+
+def in_each_language(value: object) -> dict[str, str]:
+    """For DSH's bridge, which may learn the reader's language only later."""
+    return {language: word(value, language) for language in LANGUAGES}
