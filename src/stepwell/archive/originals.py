@@ -14,6 +14,7 @@ from stepwell.archive import codec, search
 from stepwell.archive.database import Database
 from stepwell.archive.search.postings import Postings
 from stepwell.errors import ArchiveError
+from stepwell.formats.attachments import with_their_text
 from stepwell.tower.message import Entry, Message, Origin, ref_name
 from stepwell.wording import Text
 
@@ -62,7 +63,8 @@ class Body:
             for call in message.calls
             if call.id not in self.recalled
         )
-        texts = map(search.readable, (*results, message.reasoning, message.text))
+        attached = (text for one in message.attachments for text in (one.name, one.text))
+        texts = map(search.readable, (*results, message.reasoning, message.text, *attached))
         return "\n".join(part for part in (*texts, *calls) if part)
 
 
@@ -127,7 +129,9 @@ def _searchable(db: sqlite3.Connection, id: int) -> search.Searchable:
         return search.Searchable("", "", Origin.MACHINE)
     body = codec.decode(row[0], Body)
     message, origin = body.message, body.message.origin
-    if origin is Origin.HUMAN:
+    if any(one.name or one.text for one in message.attachments):  # Not the user's words, nor the model's.
+        origin = Origin.TOOL
+    elif origin is Origin.HUMAN:
         origin = Origin.TOOL if message.results else Origin.MACHINE if message.text else origin
     return search.Searchable(body.searchable(), search.readable(message.said), origin)
 
@@ -216,7 +220,7 @@ class Originals:
                 bodies = [codec.decode(row[3], Body) for row in rows]
                 notes = [codec.decode(row[4], str) if row[4] else "" for row in rows]
             for (ref, position, keep, *_), body, note in zip(rows, bodies, notes, strict=True):
-                yield Archived(ref, position, body.message, body.raw, keep, note)
+                yield Archived(ref, position, with_their_text(body.message, body.raw), body.raw, keep, note)
             first = rows[-1][0] + 1 if len(rows) == _BATCH else last + 1
 
     def salvage(self) -> Iterator[Archived]:

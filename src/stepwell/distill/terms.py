@@ -73,6 +73,7 @@ def without_secrets(terms: Iterable[Term]) -> tuple[Term, ...]:
 
 def _texts(message: Message) -> Iterator[tuple[str, int]]:
     yield from ((result.text, 1) for result in message.results)
+    yield from (pair for one in message.attachments for pair in ((one.name, _WRITTEN), (one.text, 1)))
     yield from ((text, _WRITTEN) for text in (message.text, *(call.arguments for call in message.calls)))
 
 

@@ -75,16 +75,18 @@ def read(listed: Listed, state: State, last: Reading) -> Reading:
     for index in range(same, len(messages)):
         try:
             raw = plain(messages[index])
-            message, chain = listed.read(raw), link(chains[-1] if chains else b"", listed.identity(raw))
+            at, chain = len(chains), link(chains[-1] if chains else b"", listed.identity(raw))
+            # What the archive has was read once, and its attachments can take long to read.
+            message = None if state.chains[at : at + 1] == (chain,) else listed.read(raw)
             codec.to_json(raw)
             seen.append(copy.deepcopy(messages[index]))
         except (InputError, TypeError, ValueError, RecursionError) as error:
             raise InputError(f"message {listed.first + index} cannot be used: {error}") from None
-        at = len(chains)
-        archived = state.chains[at : at + 1] == (chain,)
         aligned = not chains or state.chains[at - 1 : at] == (chains[-1],)
-        covered = _stands_for(state, raw, message, at if aligned else None) if listed.echoes else None
-        if archived or covered is None:
+        covered = None
+        if message and listed.echoes:
+            covered = _stands_for(state, raw, message, at if aligned else None)
+        if covered is None:
             chains.append(chain)
         else:
             echoes.add(index)

@@ -2,6 +2,7 @@
 
 from stepwell.errors import InputError
 from stepwell.formats import content
+from stepwell.formats.attachments.prices import OPENAI_SPOKEN
 from stepwell.formats.content import Content
 from stepwell.formats.fields import Raw, as_text, mapping, mappings, require_object, require_role, string
 from stepwell.tower.message import Call, Message, Origin
@@ -24,6 +25,9 @@ def read(raw: Raw) -> Message:
         found.opaque += sum(
             content.sealed(part.get("data")) for part in mappings(raw.get("reasoning_details"))
         )
+        if spoken := mapping(raw.get("audio")):  # The provider keeps the sound, and is sent its id.
+            found.texts.append(string(spoken.get("transcript")))
+            found.opaque += OPENAI_SPOKEN.price(0, 0)
         found.calls = _calls(raw) or found.calls
     return found.message_in_role(role)
 

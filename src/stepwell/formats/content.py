@@ -3,20 +3,19 @@
 Every format has the same few kinds of part under its own names, so they are read and clipped here, once.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from stepwell.errors import InputError
-from stepwell.formats import loaded_tools, notices
+from stepwell.formats import attachments, loaded_tools, notices
 from stepwell.formats.fields import Raw, as_text, kind, mapping, require_object, string
 from stepwell.tower import tokens
-from stepwell.tower.message import Call, Message, Origin, Result, clip, image_mark
+from stepwell.tower.message import Attachment, Call, Message, Origin, Result, clip
 
 _TEXT = {"text", "input_text", "output_text", "summary_text", "reasoning_text", "refusal"}
 _REASONING = {"thinking", "reasoning"}
 _CALL = {"tool_use", "tool-call", "toolCall"}
 _RESULT = {"tool_result", "tool-result"}
-_MEDIA = {"image", "image_url", "input_image", "document", "file", "input_file", "input_audio"}
 _SEALED = {"encrypted_content", "encrypted_index", "signature", "data"}
 _CACHE_MARKERS = ("cache_control", "prompt_cache_breakpoint")
 
@@ -36,6 +35,7 @@ class Content:
     results: list[Result] = field(default_factory=list)
     images: int = 0
     opaque: int = 0
+    attached: list[Attachment] = field(default_factory=list)
 
     @classmethod
     def of(cls, content: object) -> "Content":
@@ -48,6 +48,12 @@ class Content:
     def of_result(cls, call_id: str, output: object, failed: bool = False) -> "Content":
         found = cls()
         found._add_result(call_id, output, failed)
+        return found
+
+    @classmethod
+    def of_unknown(cls, part: Raw) -> "Content":
+        found = cls()
+        found._add_unknown(part)
         return found
 
     @property
@@ -65,6 +71,7 @@ class Content:
             self.opaque,
             words,
             joins,
+            tuple(self.attached),
         )
 
     def message_in_role(self, role: str) -> Message:
@@ -98,11 +105,21 @@ class Content:
     def _add_plain(self, part: Raw) -> None:
         if kind(part) in _TEXT:
             self.texts.append(_text(part))
-        elif _is_media(part):
-            self.images += _pages(part)
+        elif attachments.is_attachment(part):
+            self.images += 1
+            self.attached.append(attachments.read(part))
         else:
-            self.texts += loaded_tools.lines(part)
-            self.opaque += price(part)
+            self._add_unknown(part)
+
+    def _add_unknown(self, part: Raw) -> None:
+        """Such as the result of a tool that the provider ran. No clip takes out what it holds."""
+        self.texts += loaded_tools.lines(part)
+        total = price(part)
+        for inner in attachments.nested(part):
+            attached = attachments.read(inner)
+            total += attached.tokens - price(inner)
+            self.attached.append(replace(attached, tokens=0))
+        self.opaque += max(total, 0)
 
     def _add_result(self, call_id: str, output: object, failed: bool) -> None:
         inner = Content()
@@ -111,6 +128,7 @@ class Content:
         self.results.append(Result(call_id, inner.text, failed))
         self.images += inner.images
         self.opaque += inner.opaque
+        self.attached += inner.attached
 
 
 def sealed(value: object) -> int:
@@ -175,10 +193,15 @@ def _clip_plain(content: object, keep: int, ref: int, text_type: str) -> Any:
         last = max(index for index, part in enumerate(parts) if kind(part) in _TEXT)
         joined = {"type": text_type, "text": clip(text, keep, ref), **_markers(texts)}
         parts = [part for part in parts[:last] if kind(part) not in _TEXT] + [joined] + parts[last + 1 :]
-    return [
-        {"type": text_type, "text": image_mark(ref), **_markers([part])} if _is_media(part) else part
-        for part in parts
-    ]
+    return [_clip_attachment(part, keep, ref, text_type) for part in parts]
+
+
+def _clip_attachment(part: Raw, keep: int, ref: int, text_type: str) -> Raw:
+    if not attachments.is_attachment(part) or (text := attachments.read(part).clipped(keep, ref)) is None:
+        return part
+    if kind(part) == "search_result":  # It can still be cited.
+        return {**part, "content": [{"type": "text", "text": text}]}
+    return {"type": text_type, "text": text, **_markers([part])}
 
 
 def identity(raw: Raw) -> Raw:
@@ -227,20 +250,6 @@ def _output(output: object) -> object:
 
 def _text(part: Raw) -> str:
     return as_text(part.get("text", part.get("refusal")))
-
-
-def _is_media(part: Raw) -> bool:
-    # DSH shows the model only a line of text for an uploaded file or an offloaded image.
-    handle = part.get("offloaded") or (kind(part) == "file" and "attachment" in part)
-    return kind(part) in _MEDIA and not handle
-
-
-def _pages(part: Raw) -> int:
-    """A document given as text has a known size, so it counts as that many images' worth."""
-    source = mapping(part.get("source"))
-    if kind(source) != "text":
-        return 1
-    return 1 + tokens.estimate(string(source.get("data"))) // tokens.IMAGE
 
 
 def _markers(parts: list[Raw]) -> Raw:

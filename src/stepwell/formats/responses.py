@@ -4,8 +4,10 @@ There are dozens of item types and more keep coming, so calls and outputs are kn
 names. One model response is several items, and each of them `joins` the one before.
 """
 
+from dataclasses import replace
+
 from stepwell.errors import InputError
-from stepwell.formats import content, loaded_tools
+from stepwell.formats import attachments, content
 from stepwell.formats.content import Content
 from stepwell.formats.fields import (
     Raw,
@@ -53,15 +55,15 @@ def read(raw: Raw) -> Message:
     if name in ("function_call", "function_call_output"):
         raise InputError(f"a {name} item has no call_id")
     if name == "image_generation_call":
-        return Message(Origin.MODEL, opaque=tokens.IMAGE, joins=True)
+        return Message(Origin.MODEL, opaque=_image_price({"base64": raw.get("result")}), joins=True)
     # What the server ran by itself needs no answer, and belongs to the model's response.
     by_model = name.endswith(_SERVER_WORK)
     origin = Origin.MODEL if by_model else Origin.MACHINE
-    return Message(origin, _loaded(raw), opaque=content.price(raw), joins=by_model)
+    return Content.of_unknown(raw).message(origin, joins=by_model)
 
 
-def _loaded(raw: Raw) -> str:
-    return "\n".join(loaded_tools.lines(raw))
+def _image_price(image: Raw) -> int:
+    return attachments.read({**image, "type": "input_image"}).tokens
 
 
 def _message(raw: Raw) -> Message:
@@ -102,11 +104,12 @@ def _result(raw: Raw, call_id: str) -> Message:
     failed = raw.get("status") == "failed"
     if kind(raw) == "computer_call_output":
         # Only a screenshot is valid here, so it is not an image that a clip could take out.
-        return Message(Origin.TOOL, results=(Result(call_id, ""),), opaque=tokens.IMAGE)
-    if "output" not in raw:
         return Message(
-            Origin.TOOL, results=(Result(call_id, _loaded(raw), failed),), opaque=content.price(raw)
+            Origin.TOOL, results=(Result(call_id, ""),), opaque=_image_price(mapping(raw.get("output")))
         )
+    if "output" not in raw:
+        found = Content.of_unknown(raw)
+        return replace(found.message(Origin.TOOL), text="", results=(Result(call_id, found.text, failed),))
     if runs := _shell_runs(raw):
         failed = any(mapping(run.get("outcome")).get("exit_code") != 0 for run in runs)
         return Message(Origin.TOOL, results=(Result(call_id, _printed(runs), failed),))

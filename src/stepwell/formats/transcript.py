@@ -17,6 +17,10 @@ def write_entry(ref: int, message: Message) -> str:
     if message.text:
         lines += ["(text)", message.text] if len(lines) > 1 else [message.text]
     lines += [f"(calls {call.name}) {call.arguments}" for call in message.calls]
-    if message.images:
-        lines.append(f"({message.images} attached, not shown as text)")
+    named = [attached for attached in message.attachments if attached.kind != "image"]
+    for attached in named:
+        shown = f", quoted as text)\n{attached.text}" if attached.text else ", not shown as text)"
+        lines.append(f"({attached.label}{shown}")
+    if images := len(message.attachments) - len(named) if message.attachments else message.images:
+        lines.append(f"({images} attached, not shown as text)")
     return "\n".join(lines)

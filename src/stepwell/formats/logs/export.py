@@ -46,6 +46,7 @@ def _message(entry: object) -> Message:
     except (msgspec.ValidationError, UnicodeEncodeError) as error:
         raise InputError(f"an entry is malformed: {error}") from None
     # Other formats count these from content that is there; here a file merely states them.
-    if not (0 <= message.images <= _MOST_IMAGES and 0 <= message.opaque <= _MOST_OPAQUE):
+    sizes = (message.opaque, *(attached.tokens for attached in message.attachments))
+    if not (0 <= message.images <= _MOST_IMAGES and all(0 <= size <= _MOST_OPAQUE for size in sizes)):
         raise InputError("an entry's size is out of range")
     return message

@@ -1,0 +1,9 @@
+"""Images, documents, recordings and search results: what each costs, and the text that it holds.
+
+`parts` knows how the SDKs write them, `prices` what providers charge, and `files` what their bytes hold.
+Nothing is ever fetched, so what is given by URL or by id is priced by a guess.
+"""
+
+from stepwell.formats.attachments.parts import is_attachment, nested, read, with_their_text
+
+__all__ = ["is_attachment", "nested", "read", "with_their_text"]
