@@ -11,17 +11,21 @@ with Model(script, window=64_000) as model:
     box.assert_reopens(session.id, with_plugin=False)
 """
 
+import atexit
 import contextlib
 import http.client
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 from unittest import mock
 from urllib.parse import urlsplit
 
@@ -55,6 +59,8 @@ _OUTBOUND_IN_WEB = [
     "product-analytics",
     "ui-settings-account",
 ]
+# Or a catch-up would fall into any test that is slow enough. A saved `sweep` beats this.
+_QUIET = {"id": "stepwell", "config": {"sweep": False}}
 
 
 def wait_for(condition, what="the condition", timeout=60):
@@ -73,13 +79,18 @@ class Sandbox:
     default. Unless given, it is the model server's. `reserve` is the output limit. `env` adds to an otherwise
     clean environment. Each of `patches` is a patch row or the path of a patch file. All four are attributes
     that may be changed between starts.
+
+    With `reuse`, a start of `sdk` costs a quarter: it borrows a DSH that stays running between tests, loads
+    the installed plugin into it, and at the end unloads that and closes every session. The sidecar is new
+    each time, and sessions come from the disk. It does not suit a test of how DSH boots or ends, of the
+    profile's folder (which has the sweep's state), or with patches for any row but Stepwell's.
     """
 
-    def __init__(self, root, model, *, window=None, reserve=4096, env=None, patches=()):
+    def __init__(self, root, model, *, window=None, reserve=4096, env=None, patches=(), reuse=False):
         self.root, self.model = Path(root), model
         self.dsh_home, self.home, self.work = self.root / "dsh", self.root / "stepwell", self.root / "work"
         self.window, self.reserve = window or model.window or 64_000, reserve
-        self.env, self.patches = dict(env or {}), list(patches)
+        self.env, self.patches, self.reuse = dict(env or {}), list(patches), reuse
         self.work.mkdir(parents=True, exist_ok=True)
 
     def install(self, profile="sdk"):
@@ -95,7 +106,8 @@ class Sandbox:
         """Run DSH for the length of a `with` block. In `web`, `command` replaces the bundled executable."""
         if Profile(self.dsh_home, profile).bundle.exists():
             look_up(self.home, PROVIDER, *self._windows)
-        dsh = _Web(self, command) if profile == "web" else _Sdk(self, profile)
+        sdk = _Borrowed if self.reuse else _Sdk
+        dsh = _Web(self, command) if profile == "web" else sdk(self, profile)
         try:
             dsh._start()
             yield dsh
@@ -120,7 +132,7 @@ class Sandbox:
         )
 
     def assert_reopens(self, session_id, *others, with_plugin):
-        """Open the sessions in a new process of their own profile and complete one more turn in each.
+        """Open the sessions in a new start of their own profile and complete one more turn in each.
 
         Meanwhile Stepwell is installed or not, as asked, and the model ignores its script. Returns the
         first session's request of that turn.
@@ -176,19 +188,23 @@ class Dsh:
         self._files = box.root / "runs" / uuid.uuid4().hex[:8]
         self._files.mkdir(parents=True)
 
+    def _model_rows(self):
+        traits = {"systemPromptUpdate": "in-history", "toolUpdate": "addition-only"}
+        models = [{"id": name, "contextWindow": size, **traits} for name, size in self.box._windows.items()]
+        limits = {"maxTokens": self.box.reserve, "models": models}
+        return [
+            {"id": "llm-deepseek", "config": {"baseURL": self.box.model.url, **limits}},
+            {"id": "agent-default-model", "config": {"provider": PROVIDER, "model": models[0]["id"]}},
+        ]
+
     def _patch_files(self, rows):
         box = self.box
-        traits = {"systemPromptUpdate": "in-history", "toolUpdate": "addition-only"}
-        models = [{"id": name, "contextWindow": size, **traits} for name, size in box._windows.items()]
         driver = {"id": "test-driver", "name": Path(__file__).with_name("dsh_driver.mjs").as_uri()}
-        quiet = {"id": "stepwell", "config": {"sweep": False}}
         rows = [
             *({"id": row, "disabled": True} for row in _OUTBOUND),
-            {"id": "llm-deepseek", "config": {"maxTokens": box.reserve, "models": models}},
-            {"id": "agent-default-model", "config": {"provider": PROVIDER, "model": models[0]["id"]}},
+            *self._model_rows(),
             {"insert": [{**driver, "config": {"portFile": str(self._files / "port")}}]},
-            # Or a catch-up would fall into any test that is slow enough. A saved `sweep` beats this.
-            *([quiet] if Profile(box.dsh_home, self.profile).bundle.exists() else []),
+            *([_QUIET] if Profile(box.dsh_home, self.profile).bundle.exists() else []),
             *rows,
             *(patch for patch in box.patches if isinstance(patch, dict)),
         ]
@@ -216,16 +232,19 @@ class _Sdk(Dsh):
     def output(self):
         return "\n".join(self.harness.client._stderr_lines)
 
+    def _model_rows(self):
+        # DSH's default headroom is larger than a test's window, which would switch its own compaction off.
+        headroom = {"id": "compaction-basic", "config": {"headroomTokens": self.box.reserve}}
+        return [*super()._model_rows(), headroom]
+
     def _start(self):
         box = self.box
-        # DSH's default headroom is larger than a test's window, which would switch its own compaction off.
-        headroom = {"id": "compaction-basic", "config": {"headroomTokens": box.reserve}}
         self.harness = DeepSeekHarness(
             profile=self.profile,
             dsh_home=str(box.dsh_home),
             cwd=str(box.work),
             model=next(iter(box._windows)),
-            patches=tuple(self._patch_files([headroom])),
+            patches=tuple(self._patch_files([])),
             initialize_timeout_seconds=120,
             shutdown_timeout_seconds=10,
         )
@@ -239,6 +258,37 @@ class _Sdk(Dsh):
 
     def _prompt(self, session_id, content):
         return self.harness.run(content, session_id=session_id).events
+
+
+class _Borrowed(_Sdk):
+    _idle: ClassVar[list[_Sdk]] = []
+
+    def _start(self):
+        box, bundle = self.box, Profile(self.box.dsh_home, self.profile).bundle
+        assert all(patch["id"] == "stepwell" for patch in box.patches), "other patches need a start of DSH"
+        self._owner = owner = self._idle.pop() if self._idle else self._start_owner()
+        self.harness, self.pid, self._files = owner.harness, owner.pid, owner._files
+        self.harness.client._stderr_lines.clear()
+        rows = [
+            *self._model_rows(),
+            {"id": "session-persistence-jsonl", "config": {"root": str(box.dsh_home / "sessions")}},
+            {"id": "sandbox-policy", "config": {"mode": "workspace-write", "workspaceRoot": str(box.work)}},
+        ]
+        plugin = bundle.exists() and {**[_QUIET, *box.patches][-1], "name": (bundle / "index.js").as_uri()}
+        self._drive("moveIn", environment=box.environment(), cwd=str(box.work), rows=rows, plugin=plugin)
+        self.harness.client.initialize(cwd=str(box.work), provider=PROVIDER, model=next(iter(box._windows)))
+
+    def _start_owner(self):
+        folder = tempfile.mkdtemp(prefix="stepwell-")
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        owner = _Sdk(Sandbox(folder, self.box.model), self.profile)
+        atexit.register(owner._stop)
+        owner._start()
+        return owner
+
+    def _stop(self):
+        self._drive("moveOut", cwd=str(self._owner.box.work))
+        self._idle.append(self._owner)
 
 
 class _Web(Dsh):

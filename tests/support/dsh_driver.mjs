@@ -1,8 +1,9 @@
 // A DSH plugin for tests only: it lets dsh.py do, over 127.0.0.1, what a user does in the web page.
 import { randomUUID } from 'node:crypto';
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
 
 export const name = 'test-driver';
 export const inject = ['agents', 'sessions', 'commands'];
@@ -10,6 +11,15 @@ export const inject = ['agents', 'sessions', 'commands'];
 export function apply(ctx, { portFile }) {
   const never = new AbortController().signal;
   const controller = () => ctx.get('sessionController');
+  const entry = (id) => [...ctx.get('loader').entries()].find(({ options }) => options.id === id);
+
+  // To load the small library that locks a session, DSH's executable would unpack 80 MB that lie beside it.
+  const { dlopen } = process;
+  process.dlopen = (module, path, ...flags) => {
+    if (!path.includes('node-addon-system')) return dlopen(module, path, ...flags);
+    writeFileSync(`${portFile}.node`, readFileSync(path));
+    return dlopen(module, `${portFile}.node`, ...flags);
+  };
 
   async function agentOf(sessionId) {
     const live = ctx.agents.get(sessionId);
@@ -59,6 +69,24 @@ export function apply(ctx, { portFile }) {
     async flush({ sessionId }) {
       const agent = ctx.agents.get(sessionId);
       if (agent) await ctx.sessions.flush(agent.session);
+    },
+    // These two pass a running `sdk` from one sandbox to the next.
+    async moveIn({ environment, cwd, rows, plugin }) {
+      for (const key of Object.keys(process.env)) if (!key.startsWith('PKG_')) delete process.env[key];
+      Object.assign(process.env, environment);
+      process.chdir(cwd);
+      for (const { id, config } of rows) await entry(id).update({ config });
+      // These read DSH_HOME as they start.
+      for (const id of ['skill-filesystem', 'agent-instructions']) await entry(id).fiber.restart();
+      await ctx.get('loader').await();
+      if (plugin) await entry(name).parent.create(plugin);
+      await ctx.get('loader').await();
+    },
+    async moveOut({ cwd }) {
+      await entry('sdk-jsonrpc-server').fiber.restart(); // It closes every session, as at a shutdown.
+      entry(name).parent.remove('stepwell');
+      while (process.getActiveResourcesInfo().includes('ProcessWrap')) await sleep(10);
+      process.chdir(cwd);
     },
   };
 
