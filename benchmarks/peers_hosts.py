@@ -19,7 +19,7 @@ from peers_script import STEP_SECONDS, Script, summarize
 
 from stepwell import Stepwell
 from stepwell.formats.logs import read_log
-from stepwell.reading.recall import TOOLS
+from stepwell.reading.tools import TOOLS
 from stepwell.tower.prices import assumed_prices
 from support.model import Call, Model
 from support.wire import chat

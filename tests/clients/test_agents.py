@@ -1,188 +1,222 @@
-"""Real agents, each through a task of three windows. The model is scripted, and all else outbound is off.
+"""Real agents under `stepwell run`. The model is scripted, and the network has nothing but loopback.
 
-npm install --prefix DIR @openai/codex@0.177.3 @mariozechner/pi-coding-agent@0.73.1 opencode-ai@1.19.5
-PATH=DIR/node_modules/.bin:$PATH pytest -m clients tests/clients
+npm install --prefix DIR @anthropic-ai/claude-code @openai/codex opencode-ai @earendil-works/pi-coding-agent
+PATH=DIR/node_modules/.bin:$PATH unshare -rn sh -c \\
+    'ip link set lo up && uv run --offline pytest -m clients tests/clients/test_agents.py'
 """
 
 import json
-import os
-import shutil
-import subprocess
-import sys
+import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from stepwell.hosts.proxy.run.agents import claude, codex
+from stepwell.hosts.proxy.run.launch import Wish
 from support.model import Model, Reply, Tool, count_tokens
-from support.proxy import KEY, Proxy
+from support.real_agents import AGENTS, CLAUDE, CODEX, KEY, OPENCODE, PI, RULE, User, why_not
 from support.wire.agents import SUMMARY, checkpoints_in, handle_in
 from support.work import prose
 
-pytestmark = [pytest.mark.clients, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.clients, pytest.mark.timeout(1800)]
 
-WINDOW = 100_000
 TASK = "Read all the notes, and keep to port 8150."
-FACT = "the harbour key hangs behind the blue lantern"
-_CODEX_FEATURES = """apps plugins remote_plugin daemon_auto_start daemon_updates in_app_updates
-api_key_model_discovery model_catalog_lookup skill_mcp_dependency_install system_proxy_fallback
-unbounded_connection_retries"""
-_OPENCODE_SWITCHES = "AUTOUPDATE MODELS_FETCH DEFAULT_PLUGINS LSP_DOWNLOAD CLAUDE_CODE EXTERNAL_SKILLS"
+PIN = "Answer in one line."
+SMALL = 80_000
+_NOTE_CHARS = 27_000
+"""Just under what the agents cut from a command's output."""
+_STEPS_TO_A_WINDOW = 30
+
+
+def each(*agents):
+    marked = (pytest.param(a, marks=pytest.mark.skipif(bool(why_not(a)), reason=why_not(a))) for a in agents)
+    return pytest.mark.parametrize("agent", list(marked), ids=str)
+
+
+def declared(call):
+    """The tools that the model is shown in full, as JSON."""
+    listed = [call.body, *(item for item in call.body.get("input", ()) if "tools" in item)]
+    return json.dumps([t for part in listed for t in part.get("tools", ()) if not t.get("defer_loading")])
+
+
+def has_tools(call):
+    return declared(call) != "[]"
 
 
 class Task:
-    """The model's script: read three windows of notes, search for the fact if there is a tool to, and end."""
+    """The model's script: read so many windows of notes, search for a fact from the first, and end."""
 
-    def __init__(self, folder, shell, search=None):
-        self.folder, self.shell, self.search = folder, shell, search
-        self.steps = self.read = 0
-        self.searched = False
+    def __init__(self, user, window, windows, place="blue lantern", midway=lambda: None):
+        self.user, self.goal, self.place, self.midway = user, window * windows, place, midway
+        self.notes = max(1, round(window / _STEPS_TO_A_WINDOW / count_tokens("a" * _NOTE_CHARS)))
+        self.calls, self.read, self.found = [], 0, None
 
     def __call__(self, call):
         if call.summary:
             return Reply(SUMMARY)
-        if not call.body.get("tools"):
+        if not has_tools(call):
             return Reply("A title")
-        self.read += count_tokens(call.results[-1]) if call.results else 0
-        if self.read < 3 * WINDOW:
-            self.steps += 1
-            text = (f"Note that {FACT}.\n" if self.steps == 1 else "") + prose(self.steps, 12_000)
-            (self.folder / f"n{self.steps}.txt").write_text(text)
-            return Reply(tools=[self.shell(f"cat n{self.steps}.txt")], reasoning=f"Step {self.steps}.")
-        if self.search and not self.searched:
-            assert FACT not in call.text
-            self.searched = True
-            return Reply(tools=[Tool(self.search, {"handle": handle_in(call), "query": "harbour key"})])
+        self.calls.append(call)
+        step = len(self.calls)
+        if step == 3:
+            self.midway()
+        if self.read < self.goal:
+            self.read += sum(map(count_tokens, call.results[-self.notes :])) * (step > 1)
+            return Reply(tools=[self._note(step, at) for at in range(self.notes)], reasoning=f"Step {step}.")
+        if self.found is None:
+            assert self.place not in call.text
+            self.found = ""
+            return Reply(
+                tools=[Tool(self.user.agent.search, {"handle": handle_in(call), "query": "harbour"})]
+            )
+        self.found = self.found or call.results[-1]
         return Reply("All read.")
 
+    def _note(self, step, at):
+        lines = prose(f"{step}.{at}", _NOTE_CHARS).split("\n")
+        if (step, at) == (1, 0):
+            lines.insert(9, f"the harbour key hangs behind the {self.place}")
+        (self.user.folder / f"n{step}-{at}.txt").write_text("\n".join(lines))
+        return self.user.agent.shell(f"cat n{step}-{at}.txt")
 
-def write(path, text):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text if isinstance(text, str) else json.dumps(text))
+
+def conversations(user):
+    """The longest first. A request for a title makes one of a message or two."""
+    listed = json.loads(user.stepwell("list", "--json").stdout)
+    return sorted((found for found in listed if found["messages"] > 2), key=lambda found: -found["messages"])
 
 
-def carry_out(tmp_path, command, model_id, set_up, shell, search=None):
-    """`set_up` writes the client's configuration, and returns its environment."""
-    program = shutil.which(command[0]) or pytest.skip(f"{command[0]} is not on PATH")
-    user, folder = tmp_path / "user", tmp_path / "work"
-    folder.mkdir()
-    task = Task(folder, shell, search)
-    with Model(task, window=WINDOW) as model, Proxy(tmp_path / "home", model.url, WINDOW) as proxy:
-        env = {"HOME": str(user), "PATH": os.environ["PATH"], "LANG": "C.UTF-8", **set_up(user, proxy)}
-        ran = subprocess.run(
-            [program, *command[1:], TASK],
-            cwd=folder,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=800,
+def status(user, found):
+    return json.loads(user.stepwell("status", found["id"], "--json").stdout)
+
+
+def closing(ran):
+    """The commits and the requests, from our one line. It must have no warning."""
+    (line,) = [line for line in ran.stderr.splitlines() if line.startswith("stepwell: ")]
+    assert ran.stderr.endswith(f"{line}\n") and "warning" not in line, line
+    return tuple(
+        map(int, re.match(r"stepwell: (\d+) commits? in (\d+) requests?; [\d.]+ USD", line).groups())
+    )
+
+
+@each(*AGENTS)
+def test_a_task_of_three_windows_and_its_resumption(tmp_path, agent):
+    def pin():
+        user.stepwell("pin", conversations(user)[0]["id"], PIN)
+
+    user = User(tmp_path, agent)
+    task = Task(user, agent.window, 3, midway=pin)
+    with Model(task, window=agent.window) as model:
+        ran = user.ask(TASK, "--upstream", model.url)
+        last, steps, requests = task.calls[-1], len(task.calls), len(model.main)
+        resumed = user.ask("Is that all?", "--upstream", model.url, resume=True)
+
+    assert "All read." in ran.stdout and not model.refused and task.read >= 3 * agent.window
+    assert all(text in last.text for text in (TASK, RULE, PIN, SUMMARY)) and task.place in task.found
+    assert "search_context" in declared(task.calls[0]) and "decompress" in declared(task.calls[0])
+    # An agent that compacted by itself would have made another call, and begun another history.
+    (conversation,) = conversations(user)
+    assert requests - steps <= (agent is OPENCODE) and conversation["messages"] > 2 * steps
+    assert status(user, conversation)["window"] == agent.window
+    commits, billed = closing(ran)
+    assert commits >= 3 and billed == requests and closing(resumed)[1] == 1
+    assert len(task.calls) == steps + 1 and "Is that all?" in task.calls[-1].text
+    assert checkpoints_in(task.calls[-1]) and all(text in task.calls[-1].text for text in (RULE, PIN))
+    assert all(path.read_text() == text for path, text in user.written.items())
+    largest = max(call.tokens for call in task.calls)
+    print(f"{steps} steps, {len(model.summaries)} summaries, at most {largest} tokens;", ran.stderr[-200:])
+
+
+@each(*AGENTS)
+def test_the_provider_in_the_users_own_settings_is_the_upstream(tmp_path, agent):
+    with Model() as model, Model() as other:
+        user = User(tmp_path, agent, model.url)
+        user.environment["ANTHROPIC_BASE_URL"] = other.url  # Claude Code's settings beat it.
+        ran = user.ask("Hello.")
+    assert closing(ran) == (0, len(model.calls)) and not other.calls and not model.refused
+    assert all(KEY in str(call.headers) and "stepwell" not in str(call.headers) for call in model.calls)
+
+
+@each(CLAUDE)
+def test_two_runs_at_once_on_one_home_each_recall_their_own(tmp_path, agent):
+    def carry_out(place):
+        user = User(tmp_path / place.split()[0], agent, home=tmp_path / "home")
+        task = Task(user, SMALL, 1.5, place)
+        with Model(task) as model:
+            ran = user.ask(TASK, "--upstream", model.url, "--window", SMALL)
+        assert not model.refused and closing(ran)[1] == len(model.main)
+        return [found for found in places if found in task.found]
+
+    places = ["blue lantern", "green anchor"]
+    with ThreadPoolExecutor() as pool:
+        assert list(pool.map(carry_out, places)) == [[place] for place in places]
+
+
+@each(CLAUDE, CODEX, OPENCODE)
+def test_a_subagent_is_compacted_and_recalls_its_own_history(tmp_path, agent):
+    errand = {"description": "Read notes", "prompt": TASK}
+    delegating = {
+        "claude": [Tool("Agent", errand | {"subagent_type": "general-purpose", "run_in_background": False})],
+        "codex": [
+            Tool("collaboration/spawn_agent", {"task_name": "notes", "message": TASK, "fork_turns": "none"}),
+            Tool("collaboration/wait_agent", {"timeout_ms": 600_000}),
+        ],
+        "opencode": [Tool("task", errand | {"subagent_type": "general"})],
+    }[agent.name]
+
+    def script(call):
+        if call.summary or not has_tools(call) or "Delegate." not in call.text:
+            return task(call)
+        return Reply(tools=[delegating.pop(0)]) if delegating else Reply("Delegated.")
+
+    user = User(tmp_path, agent)
+    task = Task(user, SMALL, 1.5)
+    with Model(script) as model:
+        ran = user.ask("Delegate.", "--upstream", model.url, "--window", SMALL)
+    assert "Delegated." in ran.stdout and not model.refused and task.place in task.found
+    assert closing(ran)[0] > 0 and len(conversations(user)) == 2
+
+
+@each(CODEX, OPENCODE, PI)
+def test_an_agent_that_believes_in_a_smaller_window_does_not_compact(tmp_path, agent):
+    limits = {"deepseek": {"models": {"deepseek-v4-pro": {"limit": {"context": 30_000, "output": 4000}}}}}
+    overrides = {"anthropic": {"modelOverrides": {"claude-opus-5-5": {"contextWindow": 40_000}}}}
+    user = User(tmp_path, agent)
+    user.environment["OPENCODE_CONFIG_CONTENT"] = json.dumps({"provider": limits})
+    user.write({".pi/agent/models.json": {"providers": overrides}})
+    words = ["-c", "model_auto_compact_token_limit=30000"] if agent is CODEX else []
+    task = Task(user, SMALL, 1.5)
+    with Model(task) as model:
+        user.ask(TASK, "--upstream", model.url, "--window", SMALL, words=words)
+    assert task.place in task.found and max(call.tokens for call in task.calls) > 40_000
+    assert len(model.main) - len(task.calls) <= (agent is OPENCODE) and len(conversations(user)) == 1
+
+
+@each(CLAUDE)
+def test_a_subscription_is_relayed_and_pays_for_no_summary(tmp_path, agent):
+    user = User(tmp_path, agent)
+    user.environment["CLAUDE_CODE_OAUTH_TOKEN"] = user.environment.pop("ANTHROPIC_API_KEY")
+    task = Task(user, SMALL, 1.5)
+    with Model(task) as model:
+        ran = user.ask(TASK, "--upstream", model.url, "--window", SMALL)
+    assert task.place in task.found and not model.summaries and not model.refused
+    assert model.main[-1].headers["authorization"] == f"Bearer {KEY}" and "observer" in ran.stderr
+
+
+@each(CLAUDE)
+@pytest.mark.parametrize("name", ["haiku", "claude-opus-4-6", "claude-opus-4-7", "claude-sonnet-4-6"])
+def test_our_table_has_the_windows_that_claude_reports(tmp_path, agent, name):
+    with Model() as model:
+        ran = User(tmp_path, agent, model.url).call(
+            "claude", "-p", "Hi.", "--model", name, "--output-format=json"
         )
-        assert ran.returncode == 0 and "All read." in ran.stdout, (ran.stdout + ran.stderr)[-3000:]
-        lengths = sorted(listed.entries for listed in proxy.engine.archive.listing())
-
-    assert not model.refused and task.read >= 3 * WINDOW
-    # A client that compacted by itself would have made one more call, and begun another history.
-    working = [call for call in model.main if call.body.get("tools")]
-    assert len(working) == task.steps + task.searched + 1 and len(model.main) <= len(working) + 1
-    assert lengths[-1] > 2 * task.steps and sum(lengths[:-1]) <= 2
-    last = working[-1]
-    assert last.model == model_id and checkpoints_in(last) and SUMMARY in last.text and TASK in last.text
-    assert not search or FACT in last.results[-1]
-    print(f"{task.steps} steps; the largest request had {max(call.tokens for call in working)} tokens")
+    believed = claude.launch(Wish(["--setting-sources="], {}, model.url, tmp_path)).believed
+    ((model, usage),) = json.loads(ran.stdout)["modelUsage"].items()
+    assert believed(model) == usage["contextWindow"]
 
 
-def test_codex(tmp_path):
-    def set_up(user, proxy):
-        config = f"""
-            model = "mock-model"
-            model_provider = "local"
-            model_context_window = {WINDOW}
-            check_for_update_on_startup = false
-            web_search = "disabled"
-            approval_policy = "never"
-            sandbox_mode = "danger-full-access"
-            analytics.enabled = false
-            feedback.enabled = false
-            otel = {{ exporter = "none", trace_exporter = "none", metrics_exporter = "none" }}
-            features = {{ {", ".join(f"{name} = false" for name in _CODEX_FEATURES.split())} }}
-            [model_providers.local]
-            name = "local"
-            base_url = "{proxy.url}/v1"
-            env_key = "MOCK_KEY"
-            wire_api = "responses"
-            supports_websockets = true
-            [mcp_servers.stepwell]
-            command = '{sys.executable}'
-            args = ["-m", "stepwell", "mcp"]
-            env = {{ STEPWELL_HOME = '{proxy.home}' }}
-            startup_timeout_sec = 60
-        """
-        write(user / ".codex" / "config.toml", config)
-        return {"MOCK_KEY": KEY}
-
-    def shell(line):
-        return Tool("exec_command", {"cmd": line, "login": False})
-
-    command = ["codex", "exec", "--skip-git-repo-check"]
-    carry_out(tmp_path, command, "mock-model", set_up, shell, "mcp__stepwell/search_context")
-
-
-@pytest.mark.parametrize(
-    ("api", "model_id"),
-    [
-        ("openai-completions", "deepseek-mock"),
-        ("anthropic-messages", "claude-mock"),
-        ("openai-responses", "gpt-mock"),
-    ],
-)
-def test_pi(tmp_path, api, model_id):
-    def set_up(user, proxy):
-        provider = {
-            "baseUrl": proxy.url if api == "anthropic-messages" else f"{proxy.url}/v1",
-            "api": api,
-            "apiKey": KEY,
-            "models": [{"id": model_id, "reasoning": True, "contextWindow": WINDOW, "maxTokens": 8000}],
-        }
-        if api == "openai-completions":
-            provider["compat"] = {
-                "supportsDeveloperRole": False,
-                "thinkingFormat": "deepseek",
-                "requiresReasoningContentOnAssistantMessages": True,
-            }
-        write(user / ".pi" / "agent" / "models.json", {"providers": {"local": provider}})
-        write(user / ".pi" / "agent" / "settings.json", {"enableInstallTelemetry": False})
-        return {"PI_OFFLINE": "1", "PI_SKIP_VERSION_CHECK": "1", "PI_TELEMETRY": "0"}
-
-    command = ["pi", "--provider", "local", "--model", model_id, "-p"]
-    carry_out(tmp_path, command, model_id, set_up, lambda line: Tool("bash", {"command": line}))
-
-
-def test_opencode(tmp_path):
-    def set_up(user, proxy):
-        provider = {
-            "npm": "@ai-sdk/openai-compatible",
-            "options": {"baseURL": f"{proxy.url}/v1", "apiKey": KEY},
-            "models": {"mock-model": {"reasoning": True, "limit": {"context": WINDOW, "output": 8000}}},
-        }
-        recall = {
-            "type": "local",
-            "command": [sys.executable, "-m", "stepwell", "mcp"],
-            "environment": {"STEPWELL_HOME": str(proxy.home)},
-            "timeout": 60_000,
-        }
-        config = {
-            **dict.fromkeys(["autoupdate", "snapshot", "lsp", "formatter"], False),
-            **dict.fromkeys(["model", "small_model"], "local/mock-model"),
-            "share": "disabled",
-            "enabled_providers": ["local"],
-            "provider": {"local": provider},
-            "mcp": {"stepwell": recall},
-        }
-        write(user / ".config" / "opencode" / "opencode.json", config)
-        off = {f"OPENCODE_DISABLE_{name}": "1" for name in _OPENCODE_SWITCHES.split()}
-        offline = {"npm_config_offline": "true", "npm_config_registry": proxy.upstream}
-        return {"OPENCODE_PURE": "1", **offline, **off}
-
-    def shell(line):
-        return Tool("bash", {"command": line, "description": "Read a note"})
-
-    carry_out(tmp_path, ["opencode", "run"], "mock-model", set_up, shell, "stepwell_search_context")
+@each(CODEX)
+def test_our_table_has_the_windows_that_codex_lists(tmp_path, agent):
+    listed = json.loads(User(tmp_path, agent).call("codex", "debug", "models", "--bundled").stdout)["models"]
+    believed = codex.launch(Wish([], {"CODEX_HOME": str(tmp_path)}, "", tmp_path)).believed
+    assert listed and all(believed(model["slug"]) == model["context_window"] for model in listed)

@@ -6,7 +6,8 @@ from importlib.resources import files
 
 import pytest
 
-from stepwell.reading.recall import TOOLS, Recall
+from stepwell.reading.recall import Recall
+from stepwell.reading.tools import TOOLS
 from stepwell.tower.tokens import estimate
 from support.history import SUMMARY, Talk, answer, step, user
 from support.work import prose

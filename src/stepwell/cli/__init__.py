@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from stepwell._version import VERSION
-from stepwell.cli import config, conversations, dsh, mcp, panel, pins, proxy, replay
+from stepwell.cli import config, conversations, dsh, mcp, panel, pins, proxy, replay, run
 from stepwell.cli.output import tell
 from stepwell.errors import StepwellError
 
@@ -19,6 +19,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+# All that follows the name of the agent is the agent's.
+app.command(context_settings={"allow_interspersed_args": False})(run.run)
 app.command()(replay.replay)
 app.command("list")(conversations.list_conversations)
 app.command()(conversations.status)

@@ -23,7 +23,8 @@ def proxy(
 
     from stepwell.cli.window import window_tokens
     from stepwell.errors import InputError
-    from stepwell.hosts.proxy.server import serve, start_logging
+    from stepwell.hosts.proxy.journal import log_aloud
+    from stepwell.hosts.proxy.server import serve
     from stepwell.hosts.proxy.upstream import base_url
     from stepwell.settings.home import default_home
     from stepwell.tower.tokens import LEAST_WINDOW
@@ -32,6 +33,6 @@ def proxy(
     if not host.strip():  # To the system, no address means every address.
         raise InputError("--host needs an address, such as 127.0.0.1")
     tokens = None if window is None else window_tokens(window, LEAST_WINDOW)
-    start_logging(home)
+    log_aloud(home)
     with contextlib.suppress(KeyboardInterrupt):
         asyncio.run(serve(home, address, host, port, tokens))

@@ -53,7 +53,7 @@ def _rows(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 def _money_rows(money: dict[str, Any], calls: int) -> Iterator[tuple[str, str]]:
     total, requests, summaries, native, difference = (
-        f"{_amount(abs(money[name]))} {money['currency']}"
+        f"{money_text(abs(money[name]))} {money['currency']}"
         for name in ("total", "requests", "summaries", "native", "saved")
     )
     covered = f", over the last {money['calls']:,} of {calls:,} requests" * (money["calls"] < calls)
@@ -72,7 +72,7 @@ def _money_rows(money: dict[str, Any], calls: int) -> Iterator[tuple[str, str]]:
         yield "Last miss", money["lastMiss"]["text"]
 
 
-def _amount(amount: float) -> str:
+def money_text(amount: float) -> str:
     """Two decimals, or as many as three significant digits need."""
     decimals = max(2, 2 - math.floor(math.log10(amount))) if amount else 2
     whole, _, fraction = f"{amount:,.{decimals}f}".partition(".")

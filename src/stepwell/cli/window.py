@@ -1,13 +1,12 @@
 """The `--window` option."""
 
 from stepwell.errors import InputError
+from stepwell.settings.amounts import amount
 
 _LARGEST = 1e15
 
 
 def window_tokens(window: str, least: int = 0) -> int:
-    from stepwell.settings.schema import amount
-
     # A share has nothing here to be a share of.
     found = None if window.rstrip().endswith(("%", "％")) else amount(window)
     if found is None or found > _LARGEST:

@@ -13,7 +13,8 @@ from stepwell.formats.transcript import write_entry
 from stepwell.panel.live import Live
 from stepwell.panel.reasons import with_cause_recognised
 from stepwell.reading import status
-from stepwell.reading.recall import MOST_HITS, Recall
+from stepwell.reading.recall import Recall
+from stepwell.reading.tools import MOST_HITS
 from stepwell.settings.schema import Settings
 from stepwell.tower.ledger import block_name
 from stepwell.tower.message import ref_name

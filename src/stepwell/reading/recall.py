@@ -10,13 +10,13 @@ from stepwell.archive.search import Passage
 from stepwell.engine import lines_for
 from stepwell.errors import InputError, NotFoundError, StepwellError, WindowError
 from stepwell.formats.transcript import SPEAKERS, write_entry
+from stepwell.reading.tools import MOST_HITS
 from stepwell.settings.schema import Settings
 from stepwell.tower import tokens
 from stepwell.tower.ledger import Block, block_name
 from stepwell.tower.message import range_name, ref_name
 from stepwell.wording import Text
 
-MOST_HITS = 30
 _QUERY_CHARS = 2000
 _PAGE_TOKENS = 1000
 _SEARCH_TOKENS = 3000
@@ -27,44 +27,6 @@ _LEAST_SEARCH_TOKENS = 400
 _SNIPPET_WIDTHS = (240, 100, 40)
 _FOOTER_TOKENS = 30
 INCOMPLETE = "No hit holds all the words."
-
-TOOLS: list[dict[str, Any]] = [
-    {
-        "name": "search_context",
-        "description": "Search the whole history of this conversation, including the parts that checkpoints "
-        "have replaced. Each hit gives a message's ref, its speaker, a snippet, and the block that holds it.",
-        "parameters": {
-            "type": "object",
-            "properties": {
-                "query": {
-                    "type": "string",
-                    "description": 'Words, an identifier, a ref, or a "quoted phrase".',
-                },
-                "limit": {"type": "integer", "description": f"Hits: 10 by default, at most {MOST_HITS}."},
-                "userOnly": {"type": "boolean", "description": "Search only what the user said."},
-            },
-            "required": ["query"],
-        },
-    },
-    {
-        "name": "decompress",
-        "description": "Read earlier history back, a page at a time. A T1 block or a range of refs gives "
-        "the original messages; a higher block gives the summaries of the blocks below it.",
-        "parameters": {
-            "type": "object",
-            "properties": {
-                "blockId": {"type": "string", "description": "A block such as b00007, or one ref."},
-                "range": {
-                    "type": "array",
-                    "items": {"type": "string"},
-                    "description": 'Instead of blockId: first and last ref, such as ["m00012", "m00030"].',
-                },
-                "inline": {"type": "boolean", "description": "Ask for a much larger page."},
-                "offset": {"type": "integer", "description": "Where to go on, as the previous page gave it."},
-            },
-        },
-    },
-]
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import re
 import zoneinfo
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
@@ -20,20 +19,11 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 
 from stepwell.errors import SettingsError
+from stepwell.settings.amounts import amount
 from stepwell.settings.refusals import broken_rule, unknown_key
 from stepwell.tower.tokens import LEAST_WINDOW
 from stepwell.wording import Text, joined
 from stepwell.wording.typed import half_width
-
-_AMOUNT = re.compile(r"(\d+(?:\.\d+)?)\s*([%km]?)")
-_FACTORS = {"": 1, "k": 1e3, "m": 1e6, "%": 0.01}
-_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
-
-
-def amount(text: str) -> float | None:
-    """Understands 32000, 32,000, 35%, 200k and 1.5m, in full width too."""
-    match = _AMOUNT.fullmatch(_THOUSANDS.sub("", half_width(text).lower()))
-    return round(float(match[1]) * _FACTORS[match[2]], 9) if match else None
 
 
 def _number(value: object) -> object:

@@ -26,7 +26,8 @@ from stepwell.hosts.langchain.applying import applied
 from stepwell.hosts.langchain.messages import as_chat, read, split
 from stepwell.hosts.langchain.threads import conversation_name
 from stepwell.hosts.library.arguments import check_window, configured, count
-from stepwell.reading.recall import TOOLS, Recall
+from stepwell.reading.recall import Recall
+from stepwell.reading.tools import TOOLS
 from stepwell.tower import tokens
 from stepwell.tower.lines import Shape
 

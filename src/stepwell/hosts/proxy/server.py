@@ -6,16 +6,16 @@ import logging
 import signal
 import sys
 from collections.abc import AsyncIterator, Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 from aiohttp import web
-from aiohttp.http import HttpProcessingError
 from yarl import URL
 
 from stepwell.engine import Engine, Host
-from stepwell.errors import ArchiveError, InputError
+from stepwell.errors import InputError
+from stepwell.hosts.proxy import recall
 from stepwell.hosts.proxy.compactor import Compactor
 from stepwell.hosts.proxy.relay import Relay
 from stepwell.hosts.proxy.summarizer import Summaries
@@ -23,7 +23,7 @@ from stepwell.hosts.proxy.upkeep import ProxyLive, ProxySweep
 from stepwell.hosts.proxy.windows import Windows, catalogued
 from stepwell.panel.handler import Panel
 from stepwell.panel.server import mount
-from stepwell.settings.home import log_to_file
+from stepwell.reading import mcp
 from stepwell.sweep.sweeper import Sweeper
 from stepwell.transport import Transport
 
@@ -48,35 +48,63 @@ class Running:
     busy: Callable[[str], bool]
 
 
+@dataclass(frozen=True, slots=True)
+class Workshop:
+    """What all the upstreams of one process share."""
+
+    engine: Engine
+    client: Transport
+    workers: Executor
+    summaries: Summaries
+
+    def relay(self, upstream: URL, bound: str, windows: Windows) -> tuple[Relay, Compactor]:
+        compactor = Compactor(self.engine, upstream.host or "", windows, self.summaries)
+        return Relay(upstream, bound, self.client, compactor, self.workers), compactor
+
+
+@contextlib.asynccontextmanager
+async def workshop(engine: Engine, client: Transport) -> AsyncIterator[Workshop]:
+    """It closes the client. By its end, every reply has been accounted for."""
+    async with contextlib.aclosing(client):
+        with ThreadPoolExecutor(_THREADS, "compactor") as workers:
+            yield Workshop(engine, client, workers, Summaries())
+
+
+@contextlib.asynccontextmanager
+async def answering(app: web.Application, parting: float) -> AsyncIterator[web.AppRunner]:
+    runner = web.AppRunner(
+        app,
+        access_log=None,  # A query may hold a key.
+        handler_cancellation=True,
+        auto_decompress=False,
+        max_field_size=_HEADER_BYTES,
+        shutdown_timeout=parting / 2,  # aiohttp waits that long twice.
+    )
+    await runner.setup()
+    try:
+        yield runner
+    finally:
+        await runner.cleanup()
+
+
 @contextlib.asynccontextmanager
 async def running(
     home: Path, upstream: URL, host: str, port: int, window: int | None, parting: float = 1
 ) -> AsyncIterator[Running]:
     async with contextlib.AsyncExitStack() as stack:
-        client = Transport()
-        stack.push_async_callback(client.aclose)
         engine = stack.enter_context(contextlib.closing(Engine(home, HOST)))
-        workers = stack.enter_context(ThreadPoolExecutor(_THREADS, "compactor"))
+        shop = await stack.enter_async_context(workshop(engine, Transport()))
         if window is None:
-            workers.submit(catalogued, str(upstream), "")  # Loads the catalogue ahead of the first request.
-        provider, summaries = upstream.host or "", Summaries()
-        compactor = Compactor(engine, provider, Windows(str(upstream), window), summaries)
-        upkeep = ProxySweep(engine, summaries, compactor.busy)
+            shop.workers.submit(catalogued, str(upstream), "")  # Loads it ahead of the first request.
+        relay, compactor = shop.relay(upstream, host, Windows(str(upstream), window))
+        upkeep = ProxySweep(engine, shop.summaries, compactor.busy)
         sweeper = Sweeper(upkeep, engine.config, "proxy", home)
 
         app = web.Application()
+        recall.mount(app, home, host)
         page = mount(app, Panel(engine.archive, engine.config, ProxyLive(engine, upkeep, sweeper)), _PANEL)
-        app.router.add_route("*", "/{path:.*}", Relay(upstream, host, client, compactor, workers).handle)
-        runner = web.AppRunner(
-            app,
-            access_log=None,  # A query may hold a key.
-            handler_cancellation=True,
-            auto_decompress=False,
-            max_field_size=_HEADER_BYTES,
-            shutdown_timeout=parting / 2,  # aiohttp waits that long twice.
-        )
-        await runner.setup()
-        stack.push_async_callback(runner.cleanup)
+        app.router.add_route("*", "/{path:.*}", relay.handle)
+        runner = await stack.enter_async_context(answering(app, parting))
         try:
             await web.TCPSite(runner, host, port, backlog=1024).start()
         except (OSError, UnicodeError) as error:
@@ -86,21 +114,6 @@ async def running(
         reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         address = str(URL.build(scheme="http", host=reachable, port=runner.addresses[0][1]))
         yield Running(address, address + page, engine, sweeper, compactor.busy)
-
-
-def start_logging(home: Path) -> None:
-    """To stderr, and to the home's log."""
-    try:
-        log_to_file(home)
-    except OSError as error:
-        raise ArchiveError(f"{home} cannot be written ({error}); set STEPWELL_HOME to another") from error
-    console = logging.StreamHandler()
-    console.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
-    logging.getLogger("stepwell").addHandler(console)
-    # aiohttp quotes the line of a request that it cannot parse, which may be the one with the key.
-    logging.getLogger("aiohttp.server").addFilter(
-        lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
-    )
 
 
 async def serve(home: Path, upstream: URL, host: str, port: int, window: int | None) -> None:
@@ -130,7 +143,7 @@ def greeting(proxy: Running, upstream: URL) -> str:
         "Codex (config.toml)": f'base_url = "{base}"',
         "pi (models.json)": f'"baseUrl": "{base}"',
         "OpenCode (opencode.json)": f'"options": {{"baseURL": "{base}"}}',
-        "Recall (an MCP server)": "stepwell mcp",
+        "Recall (an MCP server)": proxy.address + mcp.PATH,
         "Panel": proxy.panel,
     }
     rows = (f"  {label:<29}{line}" for label, line in lines.items() if line)

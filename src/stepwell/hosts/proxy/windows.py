@@ -1,20 +1,30 @@
-"""The window that the proxy gives the engine for each model: the flag's, else the catalogue's."""
+"""The window that the proxy gives the engine for each model: the flag's, the agent's or the catalogue's."""
 
 import contextlib
 import functools
 import logging
+from collections.abc import Callable
 
 log = logging.getLogger(__name__)
 
 
 class Windows:
-    def __init__(self, upstream: str, given: int | None) -> None:
-        self._upstream, self._given = upstream, given
+    def __init__(
+        self,
+        upstream: str,
+        given: int | None,
+        believed: Callable[[str], int | None] = lambda model: None,
+        assumed: int = 0,
+    ) -> None:
+        """`believed` gives the window of each model that the agent knows, and `assumed` that of others."""
+        self._upstream, self._given, self._believed, self._assumed = upstream, given, believed, assumed
         self._reported: set[str] = set()
 
     def of(self, model: str) -> int:
         """Zero if it is not known."""
-        return self._given or catalogued(self._upstream, model) or 0
+        if known := self._given or self._believed(model):
+            return known
+        return min(filter(None, (catalogued(self._upstream, model), self._assumed)), default=0)
 
     def report_unknown(self, model: str) -> None:
         if model not in self._reported:

@@ -1,0 +1,53 @@
+"""Where the proxy's log goes."""
+
+import logging
+import threading
+from pathlib import Path
+
+from stepwell.errors import ArchiveError
+from stepwell.settings.home import log_to_file
+
+
+class Warnings(logging.Handler):
+    """Those of the log, each once."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.seen: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (text := record.getMessage()) not in self.seen:
+            self.seen.append(text)
+
+
+def log_aloud(home: Path) -> None:
+    """To the home's log, and to stderr."""
+    _log_to(home)
+    console = logging.StreamHandler()
+    console.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
+    logging.getLogger("stepwell").addHandler(console)
+
+
+def log_silently(home: Path) -> Warnings:
+    """To the home's log alone, with what libraries would print too: the screen is someone else's."""
+    _log_to(home)
+    ours, warnings = logging.getLogger("stepwell"), Warnings()
+    logging.root.handlers, ours.handlers = [*ours.handlers, warnings], []
+    logging.captureWarnings(True)
+    threading.excepthook = lambda fault: ours.error("a thread failed", exc_info=fault.exc_value)
+    return warnings
+
+
+def _log_to(home: Path) -> None:
+    try:
+        log_to_file(home)
+    except OSError as error:
+        raise ArchiveError(f"{home} cannot be written ({error}); set STEPWELL_HOME to another") from error
+    logging.getLogger("aiohttp.server").addFilter(_is_discreet)
+
+
+def _is_discreet(record: logging.LogRecord) -> bool:
+    """aiohttp quotes the line of a request that it cannot parse, which may be the one with the key."""
+    from aiohttp.http import HttpProcessingError
+
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))

@@ -1,0 +1,39 @@
+// Runs inside the agent. A request to a model goes to the proxy, with the address that it was meant for.
+
+/** The header that marks a request to a model. It holds the window that the agent believes in, or 0. */
+export const WINDOW = 'x-stepwell-run-window';
+export const PROXY = process.env.STEPWELL_RUN_PROXY ?? '';
+
+const ENDPOINT = /\/(messages|chat\/completions|responses)$/;
+
+/** @param {(relayed: boolean) => void} tell Hears of each marked request whether the proxy takes it. */
+export function detour(tell) {
+  const direct = globalThis.fetch;
+  /** @type {typeof fetch} */
+  const fetching = (input, init) => {
+    const whole = input instanceof Request;
+    const headers = new Headers(init?.headers ?? (whole ? input.headers : undefined));
+    if (!headers.has(WINDOW)) return direct(input, init);
+    const url = new URL(whole ? input.url : input);
+    if (url.origin === PROXY) return direct(input, init); // A reload has wrapped us again.
+    const relayed = ENDPOINT.test(url.pathname);
+    tell(relayed);
+    if (!relayed) {
+      headers.delete(WINDOW);
+      return direct(input, { ...init, headers });
+    }
+    headers.set('x-stepwell-run-origin', url.origin);
+    headers.set('x-stepwell-run-secret', process.env.STEPWELL_RUN_SECRET ?? '');
+    const near = PROXY + url.pathname + url.search;
+    return direct(whole ? new Request(near, input) : near, { ...init, headers });
+  };
+  globalThis.fetch = Object.assign(fetching, direct);
+
+  // Over a socket, only what is new would be sent. When one fails, the agent changes to HTTP.
+  globalThis.WebSocket = new Proxy(globalThis.WebSocket, {
+    construct(socket, words, made) {
+      if (words[1]?.headers?.[WINDOW] !== undefined) throw new Error('stepwell relays HTTP only');
+      return Reflect.construct(socket, words, made);
+    },
+  });
+}

@@ -1,0 +1,19 @@
+"""pi. Its commands and settings are from docs/cli.md and docs/settings.md of its package; 1.10.0 was run."""
+
+from pathlib import Path
+
+from stepwell.hosts.proxy.run.agents.detour import SCRIPTS, detour
+from stepwell.hosts.proxy.run.launch import Launch, Wish, read
+
+_COMMANDS = ("auth", "config", "install", "list", "mcp", "remove", "uninstall", "update")
+"""Only as the first word. After a flag of ours, it would be sent to the model."""
+
+
+def launch(wish: Wish) -> Launch:
+    variables, route = detour(wish)
+    chats = not wish.arguments or wish.arguments[0] not in _COMMANDS
+    extension = ["-e", str(SCRIPTS / "pi.js")] if chats else []
+    folder = Path(wish.environment.get("PI_CODING_AGENT_DIR") or "~/.pi/agent").expanduser()
+    through = read(folder / "settings.json").get("httpProxy")
+    names = [name for name in ("HTTP_PROXY", "HTTPS_PROXY") if through and name not in wish.environment]
+    return Launch([*extension, *wish.arguments], variables, route, network=dict.fromkeys(names, str(through)))

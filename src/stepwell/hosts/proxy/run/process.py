@@ -1,0 +1,88 @@
+"""The agent's process. It has our terminal, gets our signals, and gives us its status."""
+
+import contextlib
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from stepwell.errors import InputError
+
+_SHIM_TARGET = re.compile(r'"%(?:dp0%|~dp0)\\([^"\n]+)"\s+%\*')
+"""In the batch file that npm or pnpm writes for a command. From `cmd-shim`."""
+_READ_BY_CMD = re.compile(r'["%^&|<>\r\n]')
+
+
+def command(program: str, arguments: Sequence[str]) -> list[str]:
+    """On Windows, cmd.exe would read a batch file's arguments as its own language, so we go around it."""
+    path = Path(program)
+    if path.suffix.lower() not in (".cmd", ".bat"):
+        return [program, *arguments]
+    if found := _SHIM_TARGET.search(path.read_text(encoding="utf-8", errors="replace")):
+        target = path.parent.joinpath(*found[1].split("\\"))
+        if target.suffix.lower() == ".exe":
+            return [str(target), *arguments]
+        beside = path.with_name("node.exe")
+        if node := str(beside) if beside.exists() else shutil.which("node"):
+            return [node, str(target), *arguments]
+    if any(map(_READ_BY_CMD.search, arguments)):
+        raise InputError(f'{program} is a batch file, which cannot be given " % ^ & | < > or a new line')
+    return [program, *arguments]
+
+
+class Process:
+    """Only for the main thread."""
+
+    def __init__(self, words: Sequence[str], environment: Mapping[str, str]) -> None:
+        # What the user has opened for us, such as <(command), is meant for the agent. Ours are not inherited.
+        self._child = subprocess.Popen(words, env=environment, close_fds=False)
+        if sys.platform == "win32":  # The console tells the agent too.
+            for number in (signal.SIGINT, signal.SIGBREAK):
+                signal.signal(number, signal.SIG_IGN)
+        else:
+            for name in ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2"):
+                signal.signal(signal.Signals[name], self._pass_on)
+
+    def wait(self) -> int:
+        """Below zero for the signal that ended it."""
+        if sys.platform == "win32":
+            return self._child.wait()
+        while os.WIFSTOPPED(status := os.waitpid(self._child.pid, os.WUNTRACED)[1]):
+            # An agent that handles Ctrl+Z stops only itself, and the shell is waiting for us.
+            signal.raise_signal(signal.SIGTSTP)
+            os.kill(self._child.pid, signal.SIGCONT)
+        self._child.returncode = os.waitstatus_to_exitcode(status)
+        return self._child.returncode
+
+    if sys.platform != "win32":
+
+        def _pass_on(self, number: int, frame: object) -> None:
+            typed = number in (signal.SIGINT, signal.SIGQUIT) and _in_foreground()
+            if self._child.returncode is None and not typed:  # The terminal has told the agent too.
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(self._child.pid, number)
+
+
+if sys.platform != "win32":
+
+    def _in_foreground() -> bool:
+        try:
+            with Path("/dev/tty").open("rb", buffering=0) as terminal:
+                return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+        except OSError:
+            return False
+
+
+def end_as(status: int) -> NoReturn:
+    """By the same signal, if it was one: a shell's loop goes on after a mere status of 130."""
+    if status < 0:
+        with contextlib.suppress(OSError):  # SIGKILL has no handler to take away.
+            signal.signal(-status, signal.SIG_DFL)
+        signal.raise_signal(-status)
+    # Windows reports a status without a sign, and takes one with.
+    sys.exit(status - 2**32 if status >= 2**31 else status)

@@ -1,0 +1,202 @@
+"""`stepwell run` in a process of its own, around a small program that stands in for Claude Code."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+from stepwell.archive.store import FILE_NAME, Archive
+from support.cli import stepwell
+from support.model import Model, Reply, Tool
+from support.prices import look_up
+from support.wire.agents import SUMMARY, checkpoints_in, handle_in
+from support.work import prose
+
+posix = pytest.mark.skipif(os.name == "nt", reason="the stand-in is a script, and Windows has no signals")
+
+_PRELUDE = """
+import json, os, signal, sys, time, urllib.error, urllib.request
+
+def post(path, body):
+    request = urllib.request.Request(os.environ["ANTHROPIC_BASE_URL"] + path, json.dumps(body).encode())
+    try:
+        return json.load(urllib.request.urlopen(request))
+    except urllib.error.HTTPError as error:
+        return json.load(error)
+
+def say(*words):
+    print(*words, flush=True)
+"""
+_WORKING = """
+saved = "history.json"
+history = json.load(open(saved)) if os.path.exists(saved) else []
+history.append({"role": "user", "content": sys.stdin.read()})
+while True:
+    reply = post("/v1/messages", {"model": "claude-mock", "max_tokens": 500, "messages": history})["content"]
+    history.append({"role": "assistant", "content": reply})
+    if (call := reply[0])["type"] == "text":
+        break
+    if call["name"] == "read":
+        result = call["input"]["text"]
+    else:
+        params = {"name": call["name"], "arguments": call["input"]}
+        message = {"id": 1, "method": "tools/call", "params": params}
+        result = post("/_stepwell/mcp", message)["result"]["content"]
+    answer = {"type": "tool_result", "tool_use_id": call["id"], "content": result}
+    history.append({"role": "user", "content": [answer]})
+json.dump(history, open(saved, "w"))
+say(json.dumps(sys.argv[5:]))
+sys.exit(7)
+"""
+
+
+@pytest.fixture
+def start(tmp_path):
+    started = []
+
+    def start(program, *words, **options):
+        (tmp_path / "claude").write_text(f"#!{sys.executable} -S{_PRELUDE}{textwrap.dedent(program)}")
+        (tmp_path / "claude").chmod(0o755)
+        environment = {"PATH": str(tmp_path), "HOME": str(tmp_path), "STEPWELL_HOME": str(tmp_path / "home")}
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | options
+        command = [sys.executable, "-m", "stepwell", "run", *words]
+        started.append(subprocess.Popen(command, env=environment, cwd=tmp_path, text=True, **streams))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+
+
+@posix
+def test_a_task_is_compacted_recalled_and_resumed_and_each_run_ends_with_its_own_line(tmp_path, start):
+    def script(call):
+        if call.summary:
+            return Reply(SUMMARY)
+        step = len(model.main)
+        if step <= 30:
+            text = "The key is in the lantern. " * (step == 1) + prose(step, 1500)
+            return Reply(tools=[Tool("read", {"text": text})])
+        if step == 31:
+            return Reply(tools=[Tool("search_context", {"handle": handle_in(call), "query": "lantern"})])
+        return Reply("Done.")
+
+    look_up(tmp_path / "home", "127.0.0.1", "claude-mock")
+    words = ["--help", "--window", 'a "b" $c', "", "--", "--settings"]
+    with Model(script, window=16_000) as model:
+        flags = ["--upstream", f"{model.url}/v1", "--window", "16k", "claude"]
+        first = start(_WORKING, *flags, *words)
+        out, closing = first.communicate("Read the notes.")
+        again = start(_WORKING, *flags).communicate("Thank you.")[1]
+
+    assert (first.returncode, json.loads(out)) == (7, words) and not model.refused
+    assert len(model.main) == 33 and "in the lantern" in model.main[-1].results[-1]
+    assert checkpoints_in(model.main[-1]) and {call.path for call in model.calls} == {"/v1/messages"}
+    line = r"stepwell: (\d+) commits? in (\d+) requests?; ([\d.]+) USD at assumed prices.*`stepwell panel`\n"
+    runs = [tuple(map(float, re.fullmatch(line, text).groups())) for text in (closing, again)]
+    archive = Archive(tmp_path / "home")
+    (listed,) = archive.listing()
+    bill, samples = archive.find(listed.name).notes().bill, archive.find(listed.name).samples()
+    archive.close()
+    assert [requests for _, requests, _ in runs] == [32, 1]
+    assert runs[0][0] + runs[1][0] == sum(sample.freed is not None for sample in samples) > 1
+    assert runs[0][2] + runs[1][2] == pytest.approx(bill.requests + bill.summaries, rel=0.01)
+
+
+@posix
+def test_what_the_proxy_has_to_say_waits_for_the_closing_line(tmp_path, start):
+    program = """
+        say(post("/v1/messages", {"model": "odd", "messages": [{"role": "user", "content": "Hello."}]}))
+        print("the agent's own", file=sys.stderr)
+    """
+    with Model() as gone:
+        pass
+    out, err = start(program, "--upstream", gone.url, "claude", "--model", "odd").communicate()
+    before, during, closing = err.splitlines()
+    assert "gave no answer" in out and during == "the agent's own"
+    assert "does not know the window of odd" in before and "--window N" in before
+    assert f"1 warning in {tmp_path / 'home' / 'stepwell.log'}, the last: answered 502" in closing
+    assert "answered 502" in (tmp_path / "home" / "stepwell.log").read_text()
+
+
+@posix
+def test_a_proxy_that_cannot_load_tells_the_agent_and_the_user_why(tmp_path, start):
+    (tmp_path / "home" / FILE_NAME).mkdir(parents=True)
+    out, err = start('say(post("/v1/models", {}))', "claude").communicate()
+    (closing,) = err.splitlines()
+    assert FILE_NAME in out and FILE_NAME in closing and "the proxy failed" in closing
+
+
+@posix
+def test_it_stops_with_the_agent_passes_signals_on_and_ends_by_the_agents_signal(start):
+    program = """
+        signal.signal(signal.SIGINT, lambda *_: say("interrupted"))
+        os.kill(os.getpid(), signal.SIGSTOP)
+        say("continued")
+        time.sleep(300)
+    """
+    process = start(program, "claude", process_group=0)
+    assert os.WIFSTOPPED(os.waitpid(process.pid, os.WUNTRACED)[1])
+    os.kill(process.pid, signal.SIGCONT)
+    assert process.stdout.readline() == "continued\n"
+    process.send_signal(signal.SIGINT)
+    assert process.stdout.readline() == "interrupted\n"
+    process.terminate()
+    assert "no request was billed" in process.communicate()[1] and process.returncode == -signal.SIGTERM
+
+
+@posix
+def test_the_agent_has_the_terminal_and_ctrl_c_reaches_it_once(start):
+    import fcntl
+    import termios
+
+    program = """
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
+        os.setpgid(0, 0)  # So that an interrupt can come only from Stepwell.
+        say(os.isatty(0))
+        say(signal.sigwait([signal.SIGINT, signal.SIGTERM]).name)
+    """
+    keyboard, terminal = os.openpty()
+    process = start(
+        program,
+        "claude",
+        stdin=terminal,
+        start_new_session=True,
+        preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+    )
+    assert process.stdout.readline() == "True\n"
+    os.write(keyboard, b"\x03")
+    assert os.read(keyboard, 10) == b"^C"
+    process.terminate()
+    assert process.communicate()[0] == "SIGTERM\n" and process.returncode == 0
+    os.close(keyboard)
+    os.close(terminal)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["codex"], "codex is not on PATH; to install it: npm install -g @openai/codex"),
+        (["gemini"], "it runs claude, codex, opencode, pi, not 'gemini'"),
+        (["--window", "most", "pi"], "--window takes a number"),
+        (["--upstream", "localhost:1", "pi"], "--upstream must be an http or https address"),
+    ],
+)
+def test_a_run_that_cannot_begin_is_one_line(tmp_path, monkeypatch, words, cause):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert cause in stepwell(tmp_path, "run", *words).error
+
+
+def test_neither_the_start_nor_the_door_waits_for_a_heavy_import():
+    modules = ["session", "door", "agents.claude", "agents.codex", "agents.opencode", "agents.pi"]
+    names = ", ".join(["sys", "stepwell.cli", *(f"stepwell.hosts.proxy.run.{name}" for name in modules)])
+    loaded = subprocess.check_output(
+        [sys.executable, "-c", f"import {names}; print(*sys.modules)"], text=True
+    )
+    assert not {"aiohttp", "asyncio", "pydantic", "sqlite3", "stepwell.engine"} & set(loaded.split())
