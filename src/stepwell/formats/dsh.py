@@ -6,6 +6,7 @@ from stepwell.formats import ours
 from stepwell.formats.content import Content, clip_parts
 from stepwell.formats.fields import Raw, mapping, mappings, require_object, require_role, string
 from stepwell.tower import tokens
+from stepwell.tower.checkpoint import is_ours
 from stepwell.tower.message import Message, Origin
 
 RECALL = "stepwell-recall"
@@ -16,7 +17,8 @@ _ROLES = ("system", "developer", "user", "assistant", "tool")
 _OPENING, _CLOSING = "<compacted-summary>", "</compacted-summary>"
 
 
-def read(message: Raw) -> Message:
+def read(message: Raw, parent: str = "") -> Message:
+    """`parent` is the session that started this one, if it is a subagent's."""
     role = _role(message)
     source = mapping(message.get("source"))
     if role == "tool":
@@ -35,7 +37,16 @@ def read(message: Raw) -> Message:
         return found.message(Origin.HUMAN)
     if role == "user" and source.get("kind") == "user-question-reply":
         return found.message(Origin.HUMAN, words=_answers(found.text))
+    # A subagent's task and its corrections, after a block that names the sender (DSH's upgrade guide
+    # subagent-initial-task-source). Its parent is to it what the user is to others.
+    if parent and source.get("kind") == "agent-message" and source.get("senderSessionId") == parent:
+        return found.message(Origin.HUMAN, words=Content.of(mappings(message.get("content"))[1:]).text)
     return found.message(Origin.MACHINE)
+
+
+def parent_of(header: Raw) -> str:
+    """For `read`. An ordinary fork can name a parent too, but takes no orders from it."""
+    return string(header.get("parentSession")) if header.get("origin") else ""
 
 
 def _role(message: Raw) -> str:
@@ -71,9 +82,8 @@ def with_skills(checkpoint: str, skills: str) -> str:
     return f"{checkpoint}\n\n{skills}" if skills else checkpoint
 
 
-def without_skills(text: str) -> tuple[str, str]:
-    checkpoint, mark, skills = text.partition(f"\n\n{ours.STANDING}")
-    return checkpoint, mark + skills
+def without_skills(text: str) -> str:
+    return text.partition(f"\n\n{ours.STANDING}")[0]
 
 
 def clip_content(content_blocks: list[Raw], keep: int, ref: int) -> list[Raw]:
@@ -81,12 +91,12 @@ def clip_content(content_blocks: list[Raw], keep: int, ref: int) -> list[Raw]:
 
 
 def checkpoint_text(message: Raw) -> str | None:
-    """For a compaction checkpoint, the text inside DSH's wrapper."""
+    """For a compaction checkpoint, its text, without DSH's wrapper if it has one."""
     source = mapping(mapping(message).get("source"))
     if source.get("kind") != "compact-checkpoint" and source.get("plugin") != "compact":
         return None
     text = Content.of(message.get("content")).text
     start, end = text.find(_OPENING), text.rfind(_CLOSING)
-    if not 0 <= start < end:
+    if is_ours(text) or not 0 <= start < end:  # A skill's text in ours may hold the tags.
         return text
     return text[start + len(_OPENING) : end].removeprefix("\n").removesuffix("\n")

@@ -23,6 +23,7 @@ def read(records: list[Raw]) -> Log:
     log = Log("dsh")
     header: Raw = {}
     inbox: dict[str, Raw] = {}
+    parent = next((dsh.parent_of(record) for record in records if kind(record) == "session"), "")
     for event in records:
         data = mapping(event.get("data"))
         log.note_time(event.get("time"))
@@ -33,7 +34,7 @@ def read(records: list[Raw]) -> Log:
             header = mapping(data.get("header"))
         elif kind(event) in _MESSAGES:
             with log.skipping_malformed():
-                _add(log, event, data.get("message", data), inbox)
+                _add(log, event, data.get("message", data), inbox, parent)
         else:
             if kind(event) == "agent/inbox/spliced":
                 inbox |= {
@@ -46,11 +47,11 @@ def read(records: list[Raw]) -> Log:
     return log
 
 
-def _add(log: Log, event: Raw, raw: Raw, inbox: dict[str, Raw]) -> None:
-    message = dsh.read(raw)
+def _add(log: Log, event: Raw, raw: Raw, inbox: dict[str, Raw], parent: str) -> None:
+    message = dsh.read(raw, parent)
     # A message that Stepwell clipped as it came in is whole only in the inbox's event.
     if (whole := inbox.pop(string(raw.get("id")), None)) and CLIP_MARK.search(message.text):
-        message = dsh.read(whole)
+        message = dsh.read(whole, parent)
     replaces = mapping(event.get("surfaceOp")).get("op") == "replace"
     if kind(event) == "system/message" and (replaces or not log.system):
         log.system = message.text

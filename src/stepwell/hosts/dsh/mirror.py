@@ -32,8 +32,12 @@ Event = dict[str, Any]
 class Mirror:
     """The bridge makes one call at a time for a session, so it needs no lock."""
 
-    def __init__(self, conversation: Conversation, write: Callable[[str, dict[str, Any]], None]) -> None:
+    def __init__(
+        self, conversation: Conversation, write: Callable[[str, dict[str, Any]], None], parent: str = ""
+    ) -> None:
         self.conversation, self._write = conversation, write
+        self.parent = parent
+        """The session whose orders a subagent takes."""
         self.nodes = Nodes()
         self.next_seq = 0
         self.caught_up = False
@@ -60,7 +64,8 @@ class Mirror:
         def original(position: int) -> Original:
             if position not in self._new:
                 raise BehindError
-            return Original(dsh.read(raw := self._new[position]), raw, self._chains[position])
+            raw = self._new[position]
+            return Original(dsh.read(raw, self.parent), raw, self._chains[position])
 
         return History(self._chains, original)
 

@@ -23,7 +23,7 @@ class Node:
     keep: int | None = None
     """Set when a shortened copy stands in for the message."""
     overhead: int = 0
-    """The estimate for a system prompt, or for the skills that a checkpoint brings."""
+    """The estimate for a system prompt, or for the skills and the wrapper that a checkpoint brings."""
 
 
 class Nodes:
@@ -49,8 +49,10 @@ class Nodes:
         if text is None and len(old) == 1 and old[0].checkpoint is None:
             self.shown[start:stop] = [Node(seq, first, last, keep=kept_of(message))]
             return None
-        text, skills = dsh.without_skills("\n".join(message.parts()) if text is None else text)
-        self.shown[start:stop] = [Node(seq, first, last, checkpoint=text, overhead=tokens.estimate(skills))]
+        whole = "\n".join(message.parts())
+        text = dsh.without_skills(whole if text is None else text)
+        overhead = tokens.estimate(whole) - tokens.estimate(text)
+        self.shown[start:stop] = [Node(seq, first, last, checkpoint=text, overhead=overhead)]
         return LoggedCheckpoint(
             first, last, text, tuple((n.first, n.last) for n in old if n.checkpoint is not None)
         )

@@ -86,7 +86,9 @@ class Sessions:
         name = params["session"]
         if params["from"] == 0:
             self._close(params)
-            self._live[name] = _Session(Mirror(self._engine.conversation(name), partial(self._write, name)))
+            parent = "" if params["about"]["root"] else params.get("parent", "")
+            mirror = Mirror(self._engine.conversation(name), partial(self._write, name), parent)
+            self._live[name] = _Session(mirror)
         session = self._live.get(name)
         if session is None or session.mirror.next_seq != params["from"]:
             return {"resend": True}
@@ -173,7 +175,7 @@ class Sessions:
             conversation.stand_by(reason, occasion)
             return {"native": config, **({"notice": str(reason)} if reason.code == "basic-no-line" else {})}
         incoming = params.get("incoming", [])
-        messages = [dsh.read(raw) for raw in incoming]
+        messages = [dsh.read(raw, session.mirror.parent) for raw in incoming]
         try:
             if occasion is Occasion.OVERFLOW:
                 planned = conversation.refused(params["error"], certain=params["certain"]).plan

@@ -20,7 +20,7 @@ from stepwell.settings.home import log_to_file
 
 log = logging.getLogger("stepwell.sidecar")
 
-HOST = Host("dsh", wrapper=105, has_engine=True, keeps_log=True)
+HOST = Host("dsh", has_engine=True, keeps_log=True)
 
 
 def serve(engine: Engine, pipe: Pipe) -> None:

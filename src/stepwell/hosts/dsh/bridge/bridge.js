@@ -2,7 +2,7 @@
 // No fault in here may end a turn: whatever goes wrong, DSH's own compaction takes that step.
 /** @import { Faults } from './faults.js' */
 /** @import { Sidecar } from './sidecar.js' */
-/** @import { Agent, Host, Json, Plan } from './types.js' */
+/** @import { Agent, Host, Json, Plan, Session } from './types.js' */
 import { setImmediate } from 'node:timers/promises';
 import { carryOut } from './commit.js';
 import { Engines } from './engines.js';
@@ -37,9 +37,31 @@ export class Bridge {
     let link = this.find(agent.session.id);
     if (link?.session !== agent.session) {
       link = new Link(this.host, this.sidecar, agent);
+      link.parent ??= this.#sourceOf(agent.session);
       this.#links.set(agent.session.id, link);
     }
     return /** @type {Link} */ (link);
+  }
+
+  /**
+   * A newer DSH's fork names no parent (its upgrade guide independent-session-forks), yet should start with what
+   * was learned of the model there. It has the same last message, at the same seq.
+   * @param {Session} fork @returns {string | undefined}
+   */
+  #sourceOf(fork) {
+    const seq = fork.surface.nodes.at(-1);
+    if (!fork.header.isSeeded || seq === undefined) return undefined;
+    /** @param {Session} session */
+    const idIn = (session) => {
+      const data = session.eventAt(seq)?.data;
+      return (data?.message ?? data)?.id;
+    };
+    const id = idIn(fork);
+    return (
+      id &&
+      [...this.#links.values()].find(({ session }) => session.id !== fork.id && idIn(session) === id)?.session
+        .id
+    );
   }
 
   /** @param {Agent} agent */
@@ -53,8 +75,26 @@ export class Bridge {
       .catch(() => {});
   }
 
+  /** The next request's prompt is ready. @param {Json} _ @param {Json} context @param {() => Promise<Json>} next */
+  async assembled(_, { agent, toolSet }, next) {
+    const assembly = await next();
+    if (!agent) return assembly;
+    try {
+      // A newer DSH leaves the tools out (its upgrade guide conditional-tools). The last request has them as they
+      // are sent, so the registry serves only for the first.
+      const first = toolSet && !agent.session.requestHeader();
+      const tools = assembly.tools ?? (first ? this.host.ctx.tools.schemas(agent, toolSet) : undefined);
+      this.link(agent).assembly = { ...assembly, tools };
+    } catch (error) {
+      this.faults.report(error);
+    }
+    return assembly;
+  }
+
   /** Before a request. @param {Json} payload @param {() => Promise<Json>} next */
-  async beforeStep({ agent, messages, turn, signal }, next) {
+  async beforeStep({ agent, messages, turn, signal, modelSelection }, next) {
+    const link = this.find(agent.session.id);
+    if (link) link.selection = modelSelection;
     const plan = await this.#step(agent, { occasion: 'request', incoming: messages }, turn, signal);
     const decision = await next();
     const { incoming: shortened = {}, note } = plan;
@@ -128,7 +168,7 @@ export class Bridge {
       this.faults.clear();
       // An engine that was built with `auto: false` has no listener to ask it.
       const trigger = params.occasion === 'request' ? 'pressure' : params.certain && 'context-overflow';
-      if (link.delegated && trigger && this.engines.native(engine).config.auto === false) {
+      if (link.delegated && trigger && this.engines.config(engine).auto === false) {
         await engine.compactIfNeeded(agent, trigger, signal);
       }
     } catch (error) {
@@ -146,12 +186,12 @@ export class Bridge {
    */
   #commit(link, engine, params, turn, signal) {
     return link.queue(async () => {
-      const headroom = this.engines.headroom(engine, link.agent);
+      const headroom = this.engines.headroom(engine, link);
       /** @type {[Plan, void]} */
       const [plan] = await Promise.all([link.call('step', { ...params, headroom }), this.#measure(link)]);
       if (signal.aborted || !(plan.swaps?.length || plan.clips?.length)) return plan;
       try {
-        await carryOut(link, engine, plan, turn, signal);
+        carryOut(link, plan, turn);
       } finally {
         // The sidecar learns what was written from the log, like everything else. Nobody waits for that.
         // While idle, stocking up can wait for the next step: a sweep has a limit on what it spends.

@@ -1,39 +1,43 @@
 // Writing a plan into the session.
 // DSH checks a log more strictly on load than on append, so everything is checked here before the first write.
 /** @import { Link } from './link.js' */
-/** @import { Engine, Json, Plan, Swap } from './types.js' */
+/** @import { Json, Plan, Swap } from './types.js' */
 import { randomUUID } from 'node:crypto';
 
-export const AUTHOR = { provider: 'stepwell', model: 'stepwell' };
-/** DSH's wrapper, in its own count, with some to spare. */
-const WRAPPER_TOKENS = 120;
+const AUTHOR = { provider: 'stepwell', model: 'stepwell' };
 
 /**
- * @param {Link} link @param {Engine} engine @param {Plan} plan
+ * @param {Link} link @param {Plan} plan
  * @param {number | null} turn The open turn; null only inside `runMaintenance`.
- * @param {AbortSignal} signal
  */
-export async function carryOut(link, engine, plan, turn, signal) {
+export function carryOut(link, { swaps = [], clips = [] }, turn) {
   const { session, host } = link;
-  const swaps = plan.swaps ?? [];
-  const prices = swaps.length ? host.ctx.tokenMeter.measure(session).nodes : [];
-  const priced = new Map(prices.map((/** @type {Json} */ node) => [node.seq, node]));
-  for (const swap of swaps) {
-    const nodes = checkedSpan(link, swap).map((seq) => priced.get(seq));
-    // DSH counts four characters to a token, so it can take a smaller checkpoint of Chinese history for a larger.
-    if (turn !== null && swap.text.length / 4 + WRAPPER_TOKENS < total(nodes, 'tokens')) {
-      link.prepared = swap.text;
-      try {
-        await engine.compactRegion(swap.start, swap.end, link.agent, signal);
-      } finally {
-        link.prepared = null;
-      }
-    } else {
-      append(link, swap, nodes, turn);
-    }
+  if (swaps.length) {
+    const prices = host.ctx.tokenMeter.measure(session).nodes;
+    const priced = new Map(prices.map((/** @type {Json} */ node) => [node.seq, node]));
+    /** @param {Swap} swap */
+    const commit = (swap) =>
+      append(
+        link,
+        swap,
+        checkedSpan(link, swap).map((seq) => priced.get(seq)),
+        turn,
+      );
+    swaps.forEach(commit);
+    unwrapped(session).forEach(commit); // Now, since the cache is lost anyway.
   }
   // A tool result that is clipped outside a turn leaves the session unopenable.
-  if (turn !== null) for (const { seq, content } of plan.clips ?? []) clip(link, seq, content);
+  if (turn !== null) for (const { seq, content } of clips) clip(link, seq, content);
+}
+
+/** Swaps that take DSH's wrapper off the checkpoints of an earlier Stepwell. @param {Json} session @returns {Swap[]} */
+function unwrapped(session) {
+  return session.surface.nodes.flatMap((/** @type {number} */ seq) => {
+    const { data } = session.eventAt(seq);
+    if (data.source?.kind !== 'compact-checkpoint' || data.content.length === 1) return [];
+    const { provider, summary } = session.eventAt(seq - 1).data;
+    return provider === AUTHOR.provider ? [{ start: seq, end: seq, text: summary[0].text }] : [];
+  });
 }
 
 /** @param {Link} link @param {Swap} swap @returns {number[]} */
@@ -48,13 +52,9 @@ function checkedSpan({ session, host }, { start, end }) {
   return nodes.slice(first, last + 1);
 }
 
-/** @param {Json[]} nodes @param {string} key */
-function total(nodes, key) {
-  return nodes.reduce((sum, node) => sum + node[key], 0);
-}
-
 /**
- * The four events of a commit, for when `compactRegion` would refuse: while idle, or by its own size check.
+ * The four events of a commit. The engine's `compactRegion` would put the text inside an order to carry on with
+ * the task, whatever the user had said (`frameSummary` in packages/compaction/compaction-basic/src/summarizer.ts).
  * @param {Link} link @param {Swap} swap @param {Json[]} nodes @param {number | null} turn
  */
 function append({ session, host }, { start, end, text }, nodes, turn) {
@@ -67,18 +67,24 @@ function append({ session, host }, { start, end, text }, nodes, turn) {
     source: host.compactCheckpointSource(compactionId),
   });
   const opened = session.append('compaction/start', { compactionId, turn });
-  const summarized = session.append('compaction/summary', {
-    compactionId,
-    summary,
-    shadowedRange: { start, end },
-    shadowedSeqs,
-    shadowedTokenCount: total(nodes, 'heuristicTokens'),
-    ...AUTHOR,
-  });
-  session.append('user/message', message, {
-    surfaceOp: { op: 'replace', startSeq: start, endSeq: end },
-    sourceEventSeqs: [opened.seq, summarized.seq, ...shadowedSeqs],
-  });
+  try {
+    const summarized = session.append('compaction/summary', {
+      compactionId,
+      summary,
+      shadowedRange: { start, end },
+      shadowedSeqs,
+      shadowedTokenCount: nodes.reduce((sum, node) => sum + node.heuristicTokens, 0),
+      ...AUTHOR,
+    });
+    session.append('user/message', message, {
+      surfaceOp: { op: 'replace', startSeq: start, endSeq: end },
+      sourceEventSeqs: [opened.seq, summarized.seq, ...shadowedSeqs],
+    });
+  } catch (error) {
+    // Left open, it would lock every later compaction out, DSH's own too.
+    session.append('compaction/end', { compactionId, turn, error: String(error) });
+    throw error;
+  }
   session.append('compaction/end', { compactionId, turn });
 }
 

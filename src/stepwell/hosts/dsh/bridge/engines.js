@@ -1,14 +1,18 @@
-// DSH's compaction engines stay mounted. On each instance we take over two methods, and keep the old ones.
+// DSH's compaction engines stay mounted. On each instance we take over the decision, and keep the old one.
 /** @import { Link } from './link.js' */
 /** @import { Agent, Context, Engine, Json, Plan } from './types.js' */
-import { AUTHOR } from './commit.js';
 import { expectMethods } from './host.js';
 
 const ORIGINAL = Symbol.for('cordis.original');
-const TAKEN = ['compactIfNeeded', 'summarize'];
+/**
+ * A newer engine answers a change of model with `compactPressure`, past `compactIfNeeded`: it prunes, waits for a
+ * summary, or fails the turn, though our pre-step has fitted the history to the new window already
+ * (packages/compaction/compaction-basic/src/index.ts; DSH's upgrade guide model-switch-compaction).
+ */
+const DECIDING = ['compactIfNeeded', 'compactPressure'];
 
 export class Engines {
-  /** Each engine as we found it. @type {Map<Engine, {config: Json, summarize: Function, own: Json}>} */
+  /** Each engine as we found it. @type {Map<Engine, {config: Json, own: Json}>} */
   #native = new Map();
   /** An engine serves many sessions, and their models can have different lines. @type {WeakMap<Json, Json>} */
   #configs = new WeakMap();
@@ -28,15 +32,15 @@ export class Engines {
     return engine;
   }
 
-  /** The engine's own configuration and summarizer. @param {Engine} engine */
-  native(engine) {
-    return /** @type {{config: Json, summarize: Function}} */ (this.#native.get(engine));
+  /** The engine's own configuration. @param {Engine} engine */
+  config(engine) {
+    return this.#native.get(engine)?.config;
   }
 
-  /** What the engine keeps free of the window for this model, beyond the output. @param {Engine} engine @param {Agent} agent */
-  headroom(engine, agent) {
-    const { provider, model } = agent.session.requestHeader()?.config ?? agent.options;
-    const config = this.native(engine)?.config;
+  /** What the engine keeps free of the window for this model, beyond the output. @param {Engine} engine @param {Link} link */
+  headroom(engine, { selection, agent }) {
+    const { provider, model } = selection ?? agent.session.requestHeader()?.config ?? agent.options;
+    const config = this.config(engine);
     const policy = config?.modelPolicies?.find(
       (/** @type {Json} */ found) => found.provider === provider && found.model === model,
     );
@@ -49,7 +53,7 @@ export class Engines {
    * @param {Engine} engine @param {Agent} agent @param {Plan['native']} lines
    */
   configure(engine, agent, lines) {
-    const { config } = this.native(engine);
+    const config = this.config(engine);
     const { thresholdRatio, retainRatio } = lines ?? {};
     const withoutLines = (/** @type {Json} */ policy) =>
       Object.fromEntries(Object.entries(policy).filter(([key]) => !/^(thresholdRatio|retain)/.test(key)));
@@ -63,7 +67,7 @@ export class Engines {
 
   release() {
     for (const [engine, { config, own }] of this.#native) {
-      for (const method of TAKEN) delete engine[method];
+      for (const method of DECIDING) delete engine[method];
       Object.assign(engine, own, { config });
     }
     this.#native.clear();
@@ -71,28 +75,22 @@ export class Engines {
 
   /** @param {Engine} engine */
   #takeOver(engine) {
-    expectMethods(engine, 'compaction', [...TAKEN, 'compactRegion']);
-    const { compactIfNeeded, summarize, config } = engine;
+    expectMethods(engine, 'compaction', ['compactIfNeeded', 'summarize']);
+    const { config } = engine;
+    const taken = DECIDING.filter((method) => typeof engine[method] === 'function');
     const own = Object.fromEntries(
-      TAKEN.filter((key) => Object.hasOwn(engine, key)).map((key) => [key, engine[key]]),
+      taken.filter((method) => Object.hasOwn(engine, method)).map((method) => [method, engine[method]]),
     );
-    this.#native.set(engine, { config, summarize, own });
+    this.#native.set(engine, { config, own });
     const { linkOf } = this;
     const configs = this.#configs;
-    engine.compactIfNeeded = async function (/** @type {Agent} */ agent, /** @type {Json[]} */ ...rest) {
-      if (linkOf(agent)?.delegated === false) return null;
-      engine.config = configs.get(agent.session) ?? config;
-      return compactIfNeeded.call(this, agent, ...rest);
-    };
-    engine.summarize = async function (
-      /** @type {Json} */ input,
-      /** @type {Agent} */ agent,
-      /** @type {Json} */ signal,
-    ) {
-      const text = linkOf(agent)?.prepared;
-      return text
-        ? { summary: [{ type: 'text', text }], ...AUTHOR }
-        : summarize.call(this, input, agent, signal);
-    };
+    for (const method of taken) {
+      const decide = engine[method];
+      engine[method] = async function (/** @type {Agent} */ agent, /** @type {Json[]} */ ...rest) {
+        if (linkOf(agent)?.delegated === false) return null;
+        engine.config = configs.get(agent.session) ?? config;
+        return decide.call(this, agent, ...rest);
+      };
+    }
   }
 }

@@ -76,17 +76,7 @@ async function start(ctx, faults, settings) {
   connectSweep(ctx, bridge);
 
   const first = { prepend: true };
-  /** @param {Json} _ @param {{agent?: Agent}} context @param {() => Promise<Json>} next */
-  const assembled = async (_, { agent }, next) => {
-    const assembly = await next();
-    try {
-      if (agent) bridge.link(agent).assembly = assembly;
-    } catch (error) {
-      faults.report(error);
-    }
-    return assembly;
-  };
-  ctx.on('system-prompt/assemble', assembled, first);
+  ctx.on('system-prompt/assemble', bridge.assembled.bind(bridge), first);
   ctx.on('agent/pre-step', bridge.beforeStep.bind(bridge), first);
   ctx.on('agent/request-error', bridge.requestFailed.bind(bridge), first);
   ctx.on('agent/turn-stopping', bridge.endOfTurn.bind(bridge));

@@ -11,12 +11,12 @@ const OPENING_MS = 60_000;
 export class Link {
   /** The next request's prompt, tools and model, which the log does not show yet. @type {Json} */
   assembly = null;
+  /** The step's model, where DSH fixes it beforehand (`preStep` in packages/core/agent-loop/src/agent.ts). @type {Json} */
+  selection;
   /** DSH's own count, for showing beside ours. */
   hostTokens = 0;
   /** Set while DSH's engine is to decide for this session. */
   delegated = true;
-  /** The text that the engine is to take as its summary. @type {string | null} */
-  prepared = null;
   /** The step whose request has been retried after an overflow. */
   retried = '';
   notice = '';
@@ -36,6 +36,8 @@ export class Link {
     this.sidecar = sidecar;
     this.agent = agent;
     this.session = agent.session;
+    /** @type {string | undefined} */
+    this.parent = agent.session.header.parentSession;
   }
 
   /** The latest record of pins. @returns {{pins: string[], text: string}} */
@@ -67,7 +69,7 @@ export class Link {
 
   /** For a job that is in the queue already. @param {string} method @param {Json} params @returns {Promise<Json>} */
   async call(method, params) {
-    const { session, sidecar } = this;
+    const { session, sidecar, parent } = this;
     const route = await this.#route();
     for (let restarts = 0, opening = false; restarts < 4; ) {
       if (this.#sent.generation !== sidecar.generation) this.#sent = { seq: 0, generation: 0, fixed: '' };
@@ -76,7 +78,6 @@ export class Link {
       const more = to < session.seq;
       const { system, tools } = this.#fixed();
       const about = { tokens: this.hostTokens, root: !session.header.origin };
-      const parent = session.header.parentSession;
       const delta = { session: session.id, parent, from, to, events, more, route, about };
       const changed = system + tools === this.#sent.fixed ? {} : { system, tools };
       opening ||= from === 0 || more;
@@ -125,7 +126,8 @@ export class Link {
     const selected = next ? `${next.provider}/${next.model}` : '';
     if (selected !== this.#selected) [this.#selected, this.#selectedAfter] = [selected, this.#lastAnswer()];
     const switching = next && this.#selectedAfter === this.#lastAnswer();
-    const { provider = '', model = '' } = (switching ? next : header?.config) ?? next ?? this.agent.options;
+    const { provider = '', model = '' } =
+      this.selection ?? (switching ? next : header?.config) ?? next ?? this.agent.options;
     const info = await this.host.ctx.llm.resolveModelInfo(provider, model).catch(() => ({}));
     const same = header?.config.provider === provider && header.config.model === model;
     const reserve =

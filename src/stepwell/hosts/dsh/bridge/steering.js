@@ -75,7 +75,6 @@ async function instruction(ctx, bridge) {
     return [];
   };
   const listening = Object.create(engine, { ctx: { value: { llm: { stream } } } });
-  const { summarize } = bridge.engines.native(engine);
-  await summarize.call(listening, { messages: [] }, agent, AbortSignal.abort()).catch(() => {});
+  await engine.summarize.call(listening, { messages: [] }, agent, AbortSignal.abort()).catch(() => {});
   return text;
 }

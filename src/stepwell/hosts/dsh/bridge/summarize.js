@@ -78,16 +78,15 @@ async function withHostInstruction(bridge, session, { provider, model, limit, me
   const agent = (bridge.find(session) ?? bridge.stored.get(session))?.agent;
   if (!agent) throw new Error('the session has been closed');
   const engine = bridge.engines.of(agent);
-  const native = bridge.engines.native(engine);
   const config = {
-    ...native.config,
+    ...bridge.engines.config(engine),
     ...limit,
     summarizationProvider: provider,
     summarizationModel: model,
     modelPolicies: [],
   };
   try {
-    const result = await native.summarize.call(
+    const result = await engine.summarize.call(
       Object.create(engine, { config: { value: config } }),
       { messages },
       agent,
