@@ -15,8 +15,9 @@ from stepwell.errors import StepwellError
 from stepwell.hosts.dsh.panel import panel_handlers
 from stepwell.hosts.dsh.pipe import Params, Pipe
 from stepwell.hosts.dsh.sessions import Sessions
+from stepwell.hosts.dsh.setup import bundle, carried
 from stepwell.hosts.dsh.sweeping import Sweeping
-from stepwell.settings.home import log_to_file
+from stepwell.settings.home import LOG_NAME, log_to_file
 
 log = logging.getLogger("stepwell.sidecar")
 
@@ -32,8 +33,10 @@ def serve(engine: Engine, pipe: Pipe) -> None:
     def hello(greeting: Params) -> Params:
         engine.config.use_host(greeting["settings"], "The config of Stepwell's row in DSH's patch file")
         stack.enter_context(engine.config.watched(sessions.retune))
+        if "installedAt" not in greeting["profile"]:
+            greeting["profile"]["installedAt"] = bundle.first_install(engine.home)
         sweeping.start(greeting)
-        return {"version": VERSION}
+        return {"version": VERSION, "log": str(engine.home / LOG_NAME)}
 
     panel = panel_handlers(engine, pipe, sessions, sweeping)
     with stack:
@@ -42,12 +45,15 @@ def serve(engine: Engine, pipe: Pipe) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--home", type=Path, required=True)
+    place = parser.add_mutually_exclusive_group(required=True)
+    place.add_argument("--home", type=Path)
+    place.add_argument("--profile", type=Path, help="the folder of a profile whose plugin carries its Python")
     parser.add_argument("--check", action="store_true", help="verify the archive, print the version and end")
     arguments = parser.parse_args()
     try:
-        engine = Engine(arguments.home, HOST)
-        log_to_file(arguments.home)
+        home = arguments.home or carried.home_for(arguments.profile)
+        engine = Engine(home, HOST)
+        log_to_file(home)
         if arguments.check:
             engine.archive.verify()
     except (StepwellError, OSError) as error:

@@ -1,7 +1,7 @@
 // Finding DSH's own modules, and checking that they are what this bridge was written for.
-/** @import { Context, Host, Launch } from './types.js' */
+/** @import { Context, Host } from './types.js' */
 import { readFileSync } from 'node:fs';
-import { Fault, REINSTALL, UPGRADE } from './faults.js';
+import { Fault, UPGRADE } from './faults.js';
 
 const IMPORTS = {
   '@deepseek-ai/dsh-session': ['appendPluginRecord'],
@@ -43,13 +43,4 @@ export function expectMethods(object, name, methods) {
 /** @param {string} name A file of this bundle. */
 export function readJson(name) {
   return JSON.parse(readFileSync(new URL(name, import.meta.url), 'utf8'));
-}
-
-/** @returns {Launch} */
-export function readLaunch() {
-  try {
-    return readJson('launch.json');
-  } catch (error) {
-    throw new Fault(`The plugin does not know which Python to start (${error})`, REINSTALL);
-  }
 }

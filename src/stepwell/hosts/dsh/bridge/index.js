@@ -4,7 +4,8 @@ import { join } from 'node:path';
 import { Bridge } from './bridge.js';
 import { registerPins, registerStatus, registerTools, showStatus } from './commands.js';
 import { Faults, warn } from './faults.js';
-import { loadHost, readLaunch } from './host.js';
+import { loadHost } from './host.js';
+import { readLaunch } from './launch.js';
 import { servePanel } from './routes.js';
 import { Sidecar } from './sidecar.js';
 import { summarize, summarizeWarm } from './summarize.js';
@@ -65,7 +66,7 @@ export async function apply(ctx, settings) {
 /** @param {Context} ctx @param {Faults} faults @param {Json} settings */
 async function start(ctx, faults, settings) {
   const launch = readLaunch();
-  faults.log = join(launch.home, 'stepwell.log');
+  if (launch.home) faults.log = join(launch.home, 'stepwell.log');
   const host = await loadHost(ctx);
   const sidecar = new Sidecar(launch, faults);
   const bridge = new Bridge(host, sidecar, faults);

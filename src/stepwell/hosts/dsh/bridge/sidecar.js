@@ -5,11 +5,11 @@
 import { spawn } from 'node:child_process';
 import { createInterface } from 'node:readline';
 import { DIAGNOSE, Fault, REINSTALL } from './faults.js';
+import { commandFor } from './launch.js';
 
 const START_MS = 20_000;
 const CALL_MS = 10_000;
 const LONGEST_PAUSE_MS = 60_000;
-const CREDENTIAL = /KEY|TOKEN|SECRET|PASSWORD/i;
 
 export class Sidecar {
   /** What the sidecar may call. @type {Record<string, (params: Json, signal: AbortSignal) => Json>} */
@@ -72,17 +72,17 @@ export class Sidecar {
 
   async #start() {
     if (this.#stopped) return;
-    const { python, home, version } = this.launch;
+    const { python, version } = this.launch;
     this.#startedAt = Date.now();
     try {
-      const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !CREDENTIAL.test(name)));
-      const words = ['-I', '-X', 'utf8', '-m', 'stepwell.hosts.dsh.sidecar', '--home', home];
+      const { words, env } = commandFor(this.launch, this.greeting.profile.folder);
       this.#child = spawn(python, words, { env, windowsHide: true });
       this.#listen(this.#child);
       const hello = await this.#call('hello', this.greeting, START_MS);
       if (hello.version !== version) {
         throw new Fault(`The plugin is version ${version}, but its sidecar is ${hello.version}`, REINSTALL);
       }
+      this.faults.log = hello.log;
       this.generation += 1;
       this.#down = null;
       this.faults.clear();

@@ -15,12 +15,16 @@ export interface Host {
   toolPairingBalancedAfter(session: Session, seq: number): boolean;
 }
 
-/** Written by `stepwell dsh install`. */
 export interface Launch {
   python: string;
-  home: string;
   version: string;
-  installedAt: number;
+  /** Noted by `stepwell dsh install`. The sidecar of a carried Python finds these two itself. */
+  home?: string;
+  installedAt?: number;
+  /** The Python came with the plugin, so the user has no `stepwell` command. */
+  carried?: boolean;
+  /** The file of certificates that came with it. */
+  certificates?: string;
 }
 
 export interface Swap {

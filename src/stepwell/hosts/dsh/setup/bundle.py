@@ -33,7 +33,7 @@ def contents(home: Path, earlier: Path | None = None) -> dict[str, bytes]:
         "python": _lasting_python(),
         "home": str(home.absolute()),
         "version": VERSION,
-        "installedAt": _first_install(home, earlier),
+        "installedAt": first_install(home, earlier),
     }
     return {**bridge_files(), LAUNCH: json.dumps(launch, indent=2).encode() + b"\n"}
 
@@ -55,14 +55,18 @@ def copy(files: dict[str, bytes], folder: Path) -> None:
     """Replace the folder whole. pnpm links files to its store, so none may be written in place."""
     if holds(folder, files):
         return
-    draft = folder.with_name(f".{folder.name}.new")
+    draft, old = (folder.with_name(f".{folder.name}.{age}") for age in ("new", "old"))
     remove(draft)
+    remove(old)
     with writing(folder):
         for name, data in files.items():
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
             (draft / name).write_bytes(data)
-        remove(folder)
+        # Windows refuses while a Python in it runs. Deleting would then stop halfway, but this does nothing.
+        with contextlib.suppress(FileNotFoundError):
+            folder.rename(old)
         draft.rename(folder)
+    remove(old)
 
 
 def pack(home: Path, folder: Path) -> Path:
@@ -95,10 +99,11 @@ def _is_cache(folder: Path) -> bool:
     return "pipx" in names and not names.isdisjoint((".cache", "Cache", "Caches"))
 
 
-def _first_install(home: Path, earlier: Path | None) -> int:
+def first_install(home: Path, earlier: Path | None = None) -> int:
+    """When Stepwell was first installed. If the home does not know yet, it is told."""
     first = history.read(home).get("installedAt")
     with contextlib.suppress(SetupError):
-        first = read_object(earlier / LAUNCH).get("installedAt") if earlier else first
+        first = read_object(earlier / LAUNCH).get("installedAt", first) if earlier else first
     if not isinstance(first, int | float):
         first = time.time()
     if "installedAt" not in history.read(home):

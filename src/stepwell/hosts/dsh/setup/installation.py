@@ -5,12 +5,9 @@ from pathlib import Path
 
 from stepwell.hosts.dsh.setup import bundle, replaced
 from stepwell.hosts.dsh.setup.files import SetupError, remove, write_text
-from stepwell.hosts.dsh.setup.profile import PACKAGE, Profile, bundles_in, drop_bundle
+from stepwell.hosts.dsh.setup.profile import PACKAGE, SOURCE, Profile, bundles_in, drop_bundle
 from stepwell.hosts.dsh.setup.receipt import Receipt
 from stepwell.wording import Text
-
-# pnpm rebuilds node_modules whenever the user adds a plugin, so the dependency needs a source outside it.
-SOURCE = f".{PACKAGE}"
 
 
 def install(profile: Profile, home: Path) -> None:

@@ -12,6 +12,8 @@ from stepwell.wording import Text
 
 PACKAGE = "dsh-stepwell"
 ROW = "stepwell"
+# pnpm rebuilds node_modules whenever the user adds a plugin, so the dependency needs a source outside it.
+SOURCE = f".{PACKAGE}"
 
 _BOM = "\ufeff"
 _FIRST_INDENT = re.compile(r"\n([ \t]*)\"")

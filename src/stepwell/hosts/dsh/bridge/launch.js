@@ -1,0 +1,75 @@
+// Which Python runs the sidecar: the one that `stepwell dsh install` noted, or one that came with the plugin.
+/** @import { Launch } from './types.js' */
+import { createRequire } from 'node:module';
+import { dirname, join } from 'node:path';
+import { Fault, REINSTALL } from './faults.js';
+import { readJson } from './host.js';
+
+/** Ours for Node's names. Windows 11 on Arm runs x64 programs. @type {Record<string, string>} */
+const PLATFORMS = {
+  'linux-x64': 'linux-64',
+  'darwin-x64': 'osx-64',
+  'darwin-arm64': 'osx-arm64',
+  'win32-x64': 'win-64',
+  'win32-arm64': 'win-64',
+};
+const CREDENTIAL = /KEY|TOKEN|SECRET|PASSWORD/i;
+
+/** @returns {Launch} */
+export function readLaunch() {
+  let noted;
+  try {
+    noted = readJson('launch.json');
+  } catch (error) {
+    throw new Fault(`The plugin does not know which Python to start (${error})`, REINSTALL);
+  }
+  const { version, pythons } = noted;
+  return pythons ? { version, ...carriedPython(pythons, version), carried: true } : noted;
+}
+
+/**
+ * @param {Record<string, {folder: string, executable: string}>} pythons By platform. A folder is in this
+ *   package, or in the npm package for that platform.
+ * @param {string} version
+ */
+function carriedPython(pythons, version) {
+  const system = `${process.platform}-${process.arch}`;
+  const platform = PLATFORMS[system];
+  if (!platform) {
+    throw new Fault(
+      `Stepwell carries no Python for this computer (${system}). Stepwell 没有附带适用于这台电脑的 Python`,
+      'Install it with a Python of your own, as its README shows. 请按 README 的说明，用自己的 Python 安装。',
+    );
+  }
+  const file = `dsh-stepwell-${version}-${platform}.tgz`;
+  const fix = `Add ${file} on the Plugins page and restart DSH. 请在插件页面添加 ${file}，然后重启 DSH。`;
+  if (!pythons[platform]) {
+    const made = Object.keys(pythons).join(', ');
+    throw new Fault(
+      `This plugin file is for ${made}, but this computer is ${platform}. 此插件文件适用于 ${made}，而这台电脑是 ${platform}`,
+      fix,
+    );
+  }
+  const { folder, executable } = pythons[platform];
+  try {
+    const certificates = createRequire(import.meta.url).resolve(`${folder}/cacert.pem`);
+    return { python: join(dirname(certificates), executable), certificates };
+  } catch {
+    throw new Fault(`The plugin's Python is missing. 插件附带的 Python 不存在`, fix);
+  }
+}
+
+/**
+ * @param {Launch} launch @param {string} profile The profile's folder.
+ * @returns {{words: string[], env: NodeJS.ProcessEnv}} What to start `launch.python` with.
+ */
+export function commandFor({ home, carried, certificates }, profile) {
+  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !CREDENTIAL.test(name)));
+  const words = ['-I', '-X', 'utf8', '-m', 'stepwell.hosts.dsh.sidecar'];
+  if (!carried) return { words: [...words, '--home', home ?? ''], env };
+  // Its OpenSSL would look for the certificates on the machine that compiled it.
+  return {
+    words: [...words, '--profile', profile],
+    env: { SSL_CERT_FILE: certificates, ...env, STEPWELL_CARRIED: '1' },
+  };
+}
