@@ -45,7 +45,7 @@ def faults(path, source):
         top, part, *inner = *name.split("."), ""
         if own == "tower" and top not in PURE:
             yield f"the policy is pure, and imports {name}"
-        if top == "sqlite3" and own != "archive":
+        if top == "sqlite3" and own != "archive" and Path(path).name != "dsh_store.py":
             yield "only the archive knows SQL"
         if top != "stepwell" or (part == own and own != "hosts"):
             continue

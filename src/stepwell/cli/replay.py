@@ -46,7 +46,8 @@ def replay(
 ) -> None:
     """Show what Stepwell would do with a saved conversation, or what a folder of them would cost.
 
-    Reads DSH, Claude Code, Codex, pi, ATIF and SWE-agent logs, and OpenAI or Anthropic messages.
+    Reads DSH, Claude Code, Codex, pi, OpenCode, Gemini CLI, Cline, ATIF and SWE-agent logs, and OpenAI or
+    Anthropic messages.
     """
     from stepwell.replay.finding import is_folder
 
@@ -126,9 +127,11 @@ def _check_report(report: Path, paths: list[Path]) -> None:
     with contextlib.suppress(OSError):
         if report.is_dir() or not report.parent.is_dir():
             raise InputError(f"cannot write the report to {report}: give a file in a folder that exists")
+    from stepwell.formats.logs.dsh_store import is_store
     from stepwell.replay.finding import files_in
 
-    for file in files_in(paths, lambda path, reason: None):
+    for log in files_in(paths, lambda path, reason: None):
+        file = log.parent if is_store(log.parent) else log
         with contextlib.suppress(OSError):
             if report.samefile(file):
                 raise InputError(f"the report would overwrite the log {file}; give it another name")

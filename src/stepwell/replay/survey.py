@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from stepwell.errors import InputError, SettingsError, WindowError
-from stepwell.formats.logs import Log, NoConversationError, read_log
+from stepwell.formats.logs import Log, NoConversationError, dsh_store, read_log
 from stepwell.replay import baselines
 from stepwell.replay.cost import Meter, paid
 from stepwell.replay.fates import fate_of, said_in
@@ -92,6 +92,8 @@ def survey(
     found = Survey(_triggers(saved))
     files = files_in(paths, found.unreadable.__setitem__)
     billing = _Billing(found.triggers, saved, window, catalogued)
+    stored = {file: dsh_store.id_of(file) for file in files if dsh_store.is_store(file.parent)}
+    imported = set(stored.values())
 
     def advance(done: int, share: float) -> None:
         progress(done + share, len(files))
@@ -99,7 +101,11 @@ def survey(
     for done, file in enumerate(files):
         advance(done, 0)
         try:
-            billed = billing.of(file, partial(advance, done))
+            log = read_log(file)
+            if log.session in imported and file not in stored:
+                found.skipped["logs that DSH's store supersedes"] += 1
+                continue
+            billed = billing.of(file, log, partial(advance, done))
         except (InputError, WindowError) as error:
             if isinstance(error, NoConversationError) and file not in paths:
                 found.skipped["files that hold no conversation"] += 1
@@ -137,9 +143,8 @@ class _Billing:
         self._settings, self._home = saved.current(), saved.path.parent
         self._seen: set[int] = set()
 
-    def of(self, file: Path, progress: Callable[[float], None]) -> Billed | None:
+    def of(self, file: Path, log: Log, progress: Callable[[float], None]) -> Billed | None:
         """None if all of its requests have been billed with other logs."""
-        log = read_log(file)
         window, source = self._window_of(log)
         if log.model:
             preload(log.provider, log.model, self._home)

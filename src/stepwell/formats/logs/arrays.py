@@ -4,25 +4,26 @@ from stepwell.formats import anthropic, chat
 from stepwell.formats.content import Content
 from stepwell.formats.fields import Raw, kind, mappings, string
 from stepwell.formats.logs.codex import add_item
-from stepwell.formats.logs.log import OTHER_RECORDS, Log
+from stepwell.formats.logs.log import Log
+from stepwell.formats.logs.records import Records
 
 _ANTHROPIC_PARTS = {"tool_use", "tool_result", "server_tool_use", "thinking", "image", "document"}
 _RESPONSES_PARTS = {"input_text", "input_image", "output_text"}
 _RESPONSES_ITEMS = {"reasoning", "function_call", "function_call_output", "custom_tool_call"}
 
 
-def recognises(records: list[Raw]) -> bool:
-    return any(item.get("role") in ("user", "assistant") and "content" in item for item in _items(records))
+def recognises(head: list[Raw]) -> bool:
+    return any(item.get("role") in ("user", "assistant") and "content" in item for item in _items(head))
 
 
-def read(records: list[Raw]) -> Log:
-    body, items = _body(records), _items(records)
+def read(records: Records) -> Log:
+    body, items = _body(records.head), _items(records.head)
     log = Log(_format(body, items))
     log.name_model(body.get("model"))
-    with log.skipping_malformed():
+    with log.skipping_malformed(body.get("system")):
         log.add_system(Content.of(body.get("system") or body.get("instructions")).text)
-    for item in items:
-        with log.skipping_malformed():
+    for item in items if body else records:
+        with log.skipping_malformed(item):
             if log.format == "openai-responses":
                 add_item(log, item)
             else:
@@ -53,10 +54,12 @@ def _format(body: Raw, items: list[Raw]) -> str:
 
 def _add_message(log: Log, raw: Raw) -> None:
     if "role" not in raw:
-        log.skipped[OTHER_RECORDS] += 1
+        log.skip_unknown(raw)
         return
     message = chat.read(raw) if log.format == "openai-chat" else anthropic.read(raw)
     if chat.is_preamble(raw) and not log.messages:
         log.add_system(message.text)
+    elif "content" not in raw and not message.parts():
+        log.skip_unknown(raw)
     else:
         log.add(message)

@@ -4,23 +4,24 @@ from dataclasses import replace
 
 from stepwell.formats.content import Content
 from stepwell.formats.fields import Raw, as_text, mapping, mappings, string
-from stepwell.formats.logs.log import OTHER_RECORDS, SUBAGENTS, Log, as_machine
+from stepwell.formats.logs.log import SUBAGENTS, Log, as_machine
+from stepwell.formats.logs.records import Records
 from stepwell.tower.message import Call, Message, Origin
 
 
-def recognises(records: list[Raw]) -> bool:
-    steps = mappings(records[0].get("steps")) if len(records) == 1 else []
+def recognises(head: list[Raw]) -> bool:
+    steps = mappings(head[0].get("steps")) if len(head) == 1 else []
     return any(step.get("source") in ("user", "agent") for step in steps)
 
 
-def read(records: list[Raw]) -> Log:
+def read(records: Records) -> Log:
     log = Log("atif")
-    agent = mapping(records[0].get("agent"))
+    agent = mapping(records.head[0].get("agent"))
     log.name_model(agent.get("model_name"))
     before: Raw = {}
-    for steps in _responses(_main_thread(mappings(records[0]["steps"]), log)):
+    for steps in _responses(_main_thread(mappings(records.head[0]["steps"]), log)):
         log.note_time(steps[0].get("timestamp"))
-        with log.skipping_malformed():
+        with log.skipping_malformed(steps):
             if steps[0]["source"] == "agent":
                 _add_response(log, steps)
             else:
@@ -31,9 +32,14 @@ def read(records: list[Raw]) -> Log:
 
 
 def _main_thread(steps: list[Raw], log: Log) -> list[Raw]:
-    known = [step for step in steps if step.get("source") in ("system", "user", "agent")]
+    known = []
+    for step in steps:
+        if step.get("source") in ("system", "user", "agent"):
+            known.append(step)
+        else:
+            log.skip_unknown(step)
     main = [step for step in known if not mapping(step.get("extra")).get("is_sidechain")] or known
-    log.skipped.update([OTHER_RECORDS] * (len(steps) - len(known)) + [SUBAGENTS] * (len(known) - len(main)))
+    log.skipped[SUBAGENTS] += len(known) - len(main)
     return main
 
 

@@ -4,20 +4,23 @@ from itertools import islice
 
 from stepwell.formats import responses
 from stepwell.formats.fields import Raw, kind, mapping, mappings, string
-from stepwell.formats.logs.log import ABANDONED, COMPACTIONS, OTHER_RECORDS, REPEATED, Log
+from stepwell.formats.logs.log import ABANDONED, COMPACTIONS, OTHER_RECORDS, REPEATED, Log, check_length
+from stepwell.formats.logs.records import Records
 from stepwell.tower.message import Message, Origin
 
 _ENVELOPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
+_BOOKKEEPING = ("event_msg", "world_state", "token_usage_record", "inter_agent_communication_metadata")
+"""As npm @openai/codex 0.177.3 writes them."""
 
 
-def recognises(records: list[Raw]) -> bool:
+def recognises(head: list[Raw]) -> bool:
     return any(
         (kind(record) in _ENVELOPES and "payload" in record) or record.get("record_type") == "state"
-        for record in records
+        for record in head
     )
 
 
-def read(records: list[Raw]) -> Log:
+def read(records: Records) -> Log:
     log = Log("codex")
     earlier = Log("codex")  # What came before the latest header.
     for record in records:
@@ -25,7 +28,7 @@ def read(records: list[Raw]) -> Log:
         log.note_time(record.get("timestamp"))
         # In `task_started` events, and within `token_count` ones.
         log.note_window((mapping(payload.get("info")) or payload).get("model_context_window"))
-        with log.skipping_malformed():
+        with log.skipping_malformed(record):
             if kind(record) == "session_meta":
                 _hand_over(log, earlier)
                 log.name_provider(payload.get("model_provider"))
@@ -38,25 +41,31 @@ def read(records: list[Raw]) -> Log:
                 _roll_back(log, payload.get("num_turns"))
             elif kind(record) == "response_item":
                 add_item(log, payload)
+            elif kind(record) in _BOOKKEEPING or _is_bare_header(record):
+                log.skipped[OTHER_RECORDS] += 1
             elif "payload" not in record:
                 add_item(log, record)
             else:
-                log.skipped[OTHER_RECORDS] += 1
+                log.skip_unknown(record)
     _hand_over(log, earlier)
     log.messages, log.times = earlier.messages, earlier.times
     return log
 
 
+def _is_bare_header(record: Raw) -> bool:
+    return "record_type" in record or (not kind(record) and record.keys() >= {"id", "timestamp"})
+
+
 def add_item(log: Log, item: Raw) -> None:
     """Add one Responses item. Types that are no part of a conversation are counted instead."""
     if not kind(item) and "role" not in item:
-        log.skipped[OTHER_RECORDS] += 1
+        log.skip_unknown(item)
         return
     message = responses.read(item)
     if not log.messages and responses.is_preamble(item):
         log.add_system(message.text, item.get("tools"))
     elif message.origin is Origin.MACHINE and not message.text and not responses.is_carried(item):
-        log.skipped[OTHER_RECORDS] += 1
+        log.skip_unknown(item)
     else:
         log.add(message)
 
@@ -78,6 +87,7 @@ def _hand_over(log: Log, earlier: Log) -> None:
         earlier.cut(0)
     earlier.messages += log.messages
     earlier.times += log.times
+    check_length(len(earlier.messages))
     log.cut(0)
 
 

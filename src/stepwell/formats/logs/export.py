@@ -4,7 +4,8 @@ import msgspec
 
 from stepwell.errors import InputError
 from stepwell.formats.fields import Raw
-from stepwell.formats.logs.log import ABANDONED, OTHER_RECORDS, Log
+from stepwell.formats.logs.log import ABANDONED, Log
+from stepwell.formats.logs.records import Records
 from stepwell.tower.message import Message, ref_name
 
 _MOST_IMAGES = 100_000
@@ -21,21 +22,21 @@ def line(ref: int, message: Message, original: object, rewound: bool) -> Raw:
     return {"ref": ref_name(ref), "rewound": rewound, "original": original, "entry": entry}
 
 
-def recognises(records: list[Raw]) -> bool:
-    return any(record.get("stepwellExport") == 1 for record in records)
+def recognises(head: list[Raw]) -> bool:
+    return any(record.get("stepwellExport") == 1 for record in head)
 
 
-def read(records: list[Raw]) -> Log:
+def read(records: Records) -> Log:
     log = Log("stepwell")
     for record in records:
         if "stepwellExport" in record:
             log.name_model(record.get("model"))
         elif "entry" not in record:
-            log.skipped[OTHER_RECORDS] += 1
+            log.skip_unknown(record)
         elif record.get("rewound"):
             log.skipped[ABANDONED] += 1
         else:
-            with log.skipping_malformed():
+            with log.skipping_malformed(record):
                 log.add(_message(record["entry"]))
     return log
 

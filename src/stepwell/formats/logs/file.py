@@ -1,95 +1,123 @@
-"""A log file's bytes as JSON records, whether it is one document or JSON Lines, plain or zstd."""
+"""A log file's bytes as JSON values, whether it is one document or JSON Lines, plain or zstd.
 
+Parsed JSON can be fifty times the size of its text, so lines are parsed one at a time, as they are asked for.
+"""
+
+import io
 import json
 from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import zstandard
 
 from stepwell.errors import InputError
-from stepwell.formats.fields import Raw, mappings
-from stepwell.formats.logs.log import BLANK_LINES, DAMAGED_TAIL, OTHER_RECORDS, UNDECODABLE, UNREADABLE_LINES
+from stepwell.formats.logs.log import BLANK_LINES, DAMAGED_TAIL, UNDECODABLE
 
 MAX_BYTES = 512 * 2**20
+MAX_VALUES = 20_000_000
+"""In one document or line, which has to be parsed at once."""
 
 _CHUNK = 2**20
 _REPLACEMENT = "\N{REPLACEMENT CHARACTER}"
 
 
-def read_records(path: Path, skipped: Counter[str]) -> list[Raw]:
-    """The objects of an array or of JSON Lines, or the one object that the file holds."""
-    text = _read_text(path, skipped)
-    if not text or text.isspace():
+@dataclass(frozen=True, slots=True)
+class Unreadable:
+    """In place of a line that is not JSON."""
+
+    size: int
+    cause: str = ""
+
+
+def values_in(path: Path, skipped: Counter[str]) -> Iterator[object]:
+    """The values of an array or of JSON Lines, or the one value that the file holds."""
+    data = read_bytes(path, skipped)
+    encoding = json.detect_encoding(data)
+    opening = list(islice(filter(str.strip, _lines(data, encoding)), 2))
+    if not opening:
         raise InputError(f"{path} is empty")
+    replaced = sum(chunk.count(_REPLACEMENT) for chunk in _chunks(data, encoding))
+    skipped[UNDECODABLE] += replaced - data.count(_REPLACEMENT.encode())
+    # A broken document can have lines that parse by themselves, and they would be a misreading.
+    spread = opening[0].strip() in ("[", "{")
+    is_lines = len(opening) > 1 and not isinstance(parse(opening[0]), Unreadable)
+    del opening
+    if not is_lines:
+        document = parse(data.decode(encoding, errors="replace"))
+        if not isinstance(document, Unreadable):
+            return iter(document if isinstance(document, list) else [document])
+        if spread or not any(isinstance(parse(line), dict) for line in islice(_lines(data, encoding), 1000)):
+            raise InputError(f"{path} is neither JSON nor JSON Lines: {document.cause}")
+    return _parsed(_lines(data, encoding), skipped)
+
+
+def parse(text: str) -> object:
+    if len(text) > MAX_VALUES and sum(map(text.count, ",[{")) > MAX_VALUES:
+        return Unreadable(len(text), f"one document may hold {MAX_VALUES:,} values, and this holds more")
     try:
-        document = json.loads(text)
+        return json.loads(text)
     except (ValueError, RecursionError) as error:
-        # A broken document can have lines that parse by themselves, and they would be a misreading.
-        spread = text.lstrip().partition("\n")[0].strip() in ("[", "{")
-        records = [] if spread else _lines(text, skipped)
-        if not records:
-            raise InputError(f"{path} is neither JSON nor JSON Lines: {error}") from None
-        return records
-    values = document if isinstance(document, list) else [document]
-    records = mappings(values)
-    skipped += Counter({OTHER_RECORDS: len(values) - len(records)})
-    return records
+        return Unreadable(len(text), str(error))
 
 
-def _lines(text: str, skipped: Counter[str]) -> list[Raw]:
-    records = []
-    # Not splitlines(), which also breaks at characters that JSON strings may hold.
-    for line in text.removesuffix("\n").split("\n"):
-        try:
-            value = json.loads(line)
-        except (ValueError, RecursionError):
-            skipped[UNREADABLE_LINES if line.strip() else BLANK_LINES] += 1
-            continue
-        if isinstance(value, dict):
-            records.append(value)
+def _parsed(lines: Iterable[str], skipped: Counter[str]) -> Iterator[object]:
+    for line in lines:
+        if line.isspace():
+            skipped[BLANK_LINES] += 1
         else:
-            skipped[OTHER_RECORDS] += 1
-    return records
+            value = parse(line)
+            # A writer that was killed leaves its last line torn, however long, and the rest is sound.
+            yield Unreadable(0) if isinstance(value, Unreadable) and not line.endswith("\n") else value
 
 
-def _read_text(path: Path, skipped: Counter[str]) -> str:
-    data = _read_bytes(path)
-    if data.startswith(zstandard.FRAME_HEADER):
-        data = _decompress(path, data, skipped)
-    text = data.decode(json.detect_encoding(data), errors="replace")
-    skipped += Counter({UNDECODABLE: text.count(_REPLACEMENT) - data.count(_REPLACEMENT.encode())})
-    return text
+def _lines(data: bytes, encoding: str) -> io.TextIOWrapper:
+    return io.TextIOWrapper(io.BytesIO(data), encoding, errors="replace", newline="\n")
 
 
-def _read_bytes(path: Path) -> bytearray:
-    data = bytearray()
+def _chunks(data: bytes, encoding: str) -> Iterator[str]:
+    text = _lines(data, encoding)
+    return iter(lambda: text.read(_CHUNK), "")
+
+
+def read_bytes(path: Path, skipped: Counter[str]) -> bytes:
+    """Decompressed, if it is zstd."""
+    buffer = io.BytesIO()
     try:
-        _check_size(path, path.stat().st_size)
+        check_size(path, path.stat().st_size)
         with path.open("rb") as file:
             # A pipe has no size until it has been read.
             while chunk := file.read(_CHUNK):
-                data += chunk
-                _check_size(path, len(data))
+                buffer.write(chunk)
+                check_size(path, buffer.tell())
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    return data
+    data = buffer.getvalue()
+    if not data.startswith(zstandard.FRAME_HEADER):
+        return data
+    sound, unread = decompress(path, data)
+    if not sound or (unread or 0) > len(data) / 2:
+        raise InputError(f"{path} is a zstd file that is empty or mostly damaged")
+    skipped[DAMAGED_TAIL] += unread is not None
+    return sound
 
 
-def _decompress(path: Path, compressed: bytearray, skipped: Counter[str]) -> bytearray:
-    data = bytearray()
+def decompress(path: Path, compressed: bytes) -> tuple[bytes, int | None]:
+    """As much as is sound and, if there is damage, about how many bytes lie beyond it."""
+    source, buffer = io.BytesIO(compressed), io.BytesIO()
     try:
-        with zstandard.ZstdDecompressor().stream_reader(compressed) as reader:
+        with zstandard.ZstdDecompressor().stream_reader(source, read_size=1024, closefd=False) as reader:
             # A read stops at the end of a frame, so damage costs only the frames from there on.
             while chunk := reader.read(_CHUNK):
-                data += chunk
-                _check_size(path, len(data), " once decompressed")
+                buffer.write(chunk)
+                check_size(path, buffer.tell(), " once decompressed")
     except zstandard.ZstdError:
-        skipped[DAMAGED_TAIL] += 1
-    if not data:
-        raise InputError(f"{path} is a zstd file that is empty or damaged")
-    return data
+        return buffer.getvalue(), len(compressed) - source.tell()
+    return buffer.getvalue(), None
 
 
-def _check_size(path: Path, size: int, when: str = "") -> None:
+def check_size(path: Path, size: int, when: str = "") -> None:
     if size > MAX_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_BYTES // 2**20} MB{when}")

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import accumulate
 
-from stepwell.errors import InputError
-from stepwell.formats.fields import as_text
+from stepwell.errors import InputError, StepwellError
+from stepwell.formats.fields import as_text, kind
 from stepwell.tower.message import Message, Origin
 from stepwell.tower.tokens import LEAST_WINDOW
 
@@ -24,9 +24,17 @@ ORPHANS = "results without a call"
 ABANDONED = "messages of abandoned branches"
 SUBAGENTS = "messages of subagents"
 COMPACTIONS = "earlier compactions"
+UNKNOWN = "records of an unknown kind"
+
+MAX_MESSAGES = 1_000_000
+"""A replay keeps a few kilobytes for each message, however short it is."""
 
 _PLAUSIBLE = (1e9, 1e10)
 """Seconds since 1970: the years 2001 to 2286. Anything else is a placeholder."""
+
+
+class TooLongError(StepwellError):
+    """No `InputError`, since it is not one message that is at fault."""
 
 
 @dataclass(slots=True)
@@ -43,6 +51,12 @@ class Log:
     """When each message was written, in seconds since 1970, where the log says."""
     provider: str = ""
     window: int | None = None
+    session: str = ""
+    """DSH's id for it, by which its store supersedes a file."""
+    lost: Counter[str] = field(default_factory=Counter)
+    """The size of what was left out because it was not understood, by reason."""
+    unknown_kind: str = ""
+    """Of the first such record."""
     _time: float | None = field(default=None, init=False, repr=False, compare=False)
 
     def add(self, message: Message) -> None:
@@ -51,6 +65,12 @@ class Log:
         else:
             self.messages.append(message)
             self.times.append(self._time)
+            check_length(len(self.messages))
+
+    def skip_unknown(self, record: object) -> None:
+        self.skipped[OTHER_RECORDS] += 1
+        self.lost[UNKNOWN] += size_of(record)
+        self.unknown_kind = self.unknown_kind or kind(record)[:40]
 
     def cut(self, start: int) -> None:
         del self.messages[start:], self.times[start:]
@@ -94,11 +114,12 @@ class Log:
                 self._time = stamp / unit
 
     @contextmanager
-    def skipping_malformed(self) -> Iterator[None]:
+    def skipping_malformed(self, record: object) -> Iterator[None]:
         try:
             yield
         except InputError:
             self.skipped[MALFORMED] += 1
+            self.lost[MALFORMED] += size_of(record)
 
     def drop_orphan_results(self) -> None:
         waiting: Counter[str] = Counter()
@@ -111,6 +132,7 @@ class Log:
                     results.append(result)
                 else:
                     self.skipped[ORPHANS] += 1
+                    self.lost[ORPHANS] += len(result.text)
             waiting.update(call.id for call in message.calls)
             if len(results) == len(message.results):
                 kept.append((message, time))
@@ -119,6 +141,18 @@ class Log:
             elif message.text:
                 kept.append((Message(Origin.MACHINE, message.text), time))
         self.messages, self.times = [message for message, _ in kept], [time for _, time in kept]
+
+
+def check_length(messages: int) -> None:
+    if messages > MAX_MESSAGES:
+        raise TooLongError(f"is over the limit of {MAX_MESSAGES:,} messages")
+
+
+def size_of(value: object) -> int:
+    """About its length as JSON, however the file spaced and escaped it."""
+    with suppress(RecursionError):
+        return len(repr(value))
+    return 0
 
 
 def as_machine(message: Message) -> Message:

@@ -3,22 +3,23 @@
 from stepwell.formats import chat
 from stepwell.formats.fields import Raw, mapping, mappings, string
 from stepwell.formats.logs.log import Log, as_machine
+from stepwell.formats.logs.records import Records
 from stepwell.tower.message import Message, Origin
 
 
-def recognises(records: list[Raw]) -> bool:
-    if len(records) != 1 or not records[0].keys() & {"trajectory", "environment", "info"}:
+def recognises(head: list[Raw]) -> bool:
+    if len(head) != 1 or not head[0].keys() & {"trajectory", "environment", "info"}:
         return False
-    return any("role" in raw for raw in _history(records[0]))
+    return any("role" in raw for raw in _history(head[0]))
 
 
-def read(records: list[Raw]) -> Log:
+def read(records: Records) -> Log:
     log = Log("swe-agent")
-    config = mapping(records[0].get("replay_config"))
+    config = mapping(records.head[0].get("replay_config"))
     log.name_model(mapping(mapping(config.get("agent")).get("model")).get("name"))
     has_task = False
-    for raw in _history(records[0]):
-        with log.skipping_malformed():
+    for raw in _history(records.head[0]):
+        with log.skipping_malformed(raw):
             message = chat.read(_with_call_id(raw))
             if chat.is_preamble(raw) and not log.messages:
                 log.add_system(message.text)

@@ -1,6 +1,6 @@
 """Logs whose records point to their parents, so that a rewind leaves its old branch in the file."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 
 def live_branch(links: Sequence[tuple[str, str | None]], leaf: int) -> set[int]:
@@ -19,3 +19,17 @@ def live_branch(links: Sequence[tuple[str, str | None]], leaf: int) -> set[int]:
         above = positions.get(parent, leaf)
         leaf = above if above < leaf else leaf - 1
     return branch
+
+
+def in_order(count: int, before: Callable[[int], Iterable[int]]) -> Iterator[int]:
+    """Each position in turn, but first what must come `before` it. A circle is cut where it closes."""
+    met = bytearray(count)
+    for start in range(count):
+        pending = [(start, False)]
+        while pending:
+            at, ready = pending.pop()
+            if ready:
+                yield at
+            elif not met[at]:
+                met[at] = True
+                pending += [(at, True), *((earlier, False) for earlier in before(at))]
