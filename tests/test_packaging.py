@@ -23,7 +23,7 @@ try {
   const launch = readLaunch();
   console.log(JSON.stringify({ ...launch, ...commandFor(launch, 'the profile') }));
 } catch (fault) {
-  console.log(JSON.stringify({ fault: `${fault.message} ${fault.fix}` }));
+  console.log(JSON.stringify({ fault: `${fault.message} ${fault.why.zh} ${fault.fix.en}` }));
 }
 """
 

@@ -68,7 +68,9 @@ def panel_alone(home):
 def log_in(page, dsh):
     # Without a network interface, DSH's page would wait for one.
     page.add_init_script("Object.defineProperty(navigator, 'onLine', { get: () => true })")
-    notice = page.get_by_role("button", name="Continue").or_(page.get_by_role("button", name="继续"))
+    notice = page.get_by_role("button", name="Continue").or_(
+        page.get_by_role("button", name="继续", exact=True)
+    )
     page.add_locator_handler(notice, lambda: notice.click())
     page.goto(dsh.url)
 

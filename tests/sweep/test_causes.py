@@ -7,8 +7,8 @@ from pathlib import Path
 from sweep.test_sweeper import world  # noqa: F401
 
 from stepwell.hosts import dsh
-from stepwell.sweep.causes import TEXTS
 from stepwell.sweep.report import report
+from stepwell.wording import catalogue
 
 
 def test_a_conversation_that_stays_above_the_target_says_what_holds_it_there(world):  # noqa: F811
@@ -38,4 +38,4 @@ def test_the_hosts_title_is_shown_and_not_saved(world):  # noqa: F811
 def test_every_code_that_the_bridge_sends_has_words():
     source = (Path(dsh.__file__).parent / "bridge" / "sweep.js").read_text(encoding="utf-8")
     codes = re.findall(r"new Skip\('[\w-]+', '([^']+)'", source)
-    assert len(codes) > 10 and set(codes) <= set(TEXTS)
+    assert len(codes) > 10 and {f"sweep.why.{code}" for code in codes} <= set(catalogue("en"))

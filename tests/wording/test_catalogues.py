@@ -54,6 +54,25 @@ def test_a_sentence_that_was_stored_in_english_is_recognised(code):
     assert word(recognised(str(text)), "zh") == text.worded("zh")
 
 
+def test_every_text_in_the_bridge_has_its_code_and_all_of_its_values():
+    scripts = "".join(path.read_text(encoding="utf-8") for path in SOURCE.glob("hosts/dsh/bridge/*.js"))
+    calls = re.findall(
+        r"\btext\('([\w.-]+)'(.{0,160})", " ".join(scripts.split()).replace("text(", "\ntext(")
+    )
+    assert len(calls) > 15
+    for code, following in calls:
+        assert all(re.search(rf"[{{,] {name}\b", following) for name in slots(ENGLISH[code])), code
+
+
+def test_nothing_that_a_running_plugin_says_names_a_command_that_a_carried_one_lacks(monkeypatch):
+    monkeypatch.setenv("STEPWELL_CARRIED", "1")
+    only_from_the_command = ("setup.", "profile.desktop", "doctor.fix.pack")
+    for code in ENGLISH:
+        if not code.startswith(only_from_the_command):
+            text = Text(code, **dict.fromkeys(slots(ENGLISH[code]), ""))
+            assert not re.search(r"(?<!/)\b(stepwell [a-z]|uv |pipx? )", text + text.worded("zh")), code
+
+
 def test_each_reason_of_the_policy_can_be_said_in_chinese_from_its_english():
     for code, template in _TEXTS.items():
         names = re.findall(r"\{(\w+)", template)

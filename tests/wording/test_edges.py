@@ -129,3 +129,11 @@ def test_install_asks_for_a_restart_only_where_there_is_a_dsh(tmp_path, no_dsh):
     assert "Restart" not in stepwell(tmp_path / "home", "dsh", "uninstall").out
     (tmp_path / "dsh/sessions").mkdir()
     assert "Restart DSH to load it." in stepwell(tmp_path / "home", "dsh", "install").out
+
+
+def test_the_doctor_sends_the_user_of_a_carried_plugin_to_dsh(tmp_path, no_dsh):
+    stepwell(tmp_path / "home", "dsh", "install")
+    launch = tmp_path / "dsh/profiles/web/node_modules/dsh-stepwell/launch.json"
+    launch.write_text('{"version": "0.1.0", "pythons": {}}', encoding="utf-8")
+    ran = stepwell(tmp_path / "home", "dsh", "doctor")
+    assert ran.code == 0 and "type `/stepwell doctor` in DSH" in ran.out

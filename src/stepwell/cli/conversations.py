@@ -1,7 +1,6 @@
 """The commands that look into the archive, and the one that takes a conversation out of it."""
 
 import contextlib
-import json
 import sys
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -118,14 +117,11 @@ def decompress(
 
 def export(id: Id) -> None:
     """Print a conversation's originals as JSON Lines."""
-    from stepwell.formats.logs.export import header, line
+    from stepwell.reading.export import exported
 
     with found_conversation(id) as record:
-        shape = record.notes().shape
-        write_exactly(json.dumps(header(record.name, record.host, shape.model if shape else "")))
-        for archived in record.originals.salvage():
-            entry = line(archived.ref, archived.message, archived.raw, archived.position is None)
-            write_exactly(json.dumps(entry))  # ASCII, so that a Windows pipe cannot garble it.
+        for line in exported(record):
+            write_exactly(line)
 
 
 def forget(

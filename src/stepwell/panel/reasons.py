@@ -37,8 +37,7 @@ def retold(text: str) -> str:
     if isinstance(found := recognised(text), Text):
         return found
     for code in sorted(_TEXTS, key=lambda code: -len(_TEXTS[code])):
-        template = _english(code)
-        if SLOT.sub("", template) and (values := values_in(text, template)) is not None:
+        if (values := values_in(text, _english(code))) is not None:
             return explained(Reason(code, dict(values)))
     return text
 

@@ -1,40 +1,44 @@
 """A run's results as plain text. The first line stands alone, since DSH shows the rest only on a click."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
 from stepwell.sweep.state import Result
+from stepwell.wording import Text, joined, word
 
 _MOST_ALIKE = 5
 """More sessions than this that were left alone for one reason share a row."""
 
 
-def report(results: Sequence[Result], dry: bool) -> str:
+def report(results: Sequence[Result], dry: bool, language: str = "en") -> str:
     if not results:
-        return "There are no sessions to compact."
+        return Text("sweep.none").worded(language)
     alike = Counter((result.outcome, result.reason) for result in results if _untouched(result))
     crowds = {key: count for key, count in alike.items() if count > _MOST_ALIKE}
-    header = ("Session", "Outcome", "Items", *(("Excess", "To read") if dry else ("Freed", "Read")))
-    rows: list[tuple[Sequence[str], Sequence[str]]] = [(header, ())]
+    header = Text("sweep.columns-dry" if dry else "sweep.columns").worded(language).split("|")
+    rows: list[tuple[Sequence[object], Sequence[str]]] = [(header, ())]
     for result in sorted(results, key=_untouched):
         if not (_untouched(result) and (result.outcome, result.reason) in crowds):
-            figures = (
-                f"{figure:,}" if figure else "-" for figure in (result.items, result.tokens, result.spent)
-            )
-            title = result.title
-            rows.append(
-                ((result.session, result.outcome, *figures), (f'"{title}"' if title else "", result.reason))
-            )
+            figures = (figure or "-" for figure in (result.items, result.tokens, result.spent))
+            title = result.title and f'"{result.title}"'
+            rows.append(((result.session, _named(result.outcome), *figures), (title, result.reason)))
     for (outcome, reason), count in crowds.items():
-        rows.append(((f"{count:,} sessions", outcome, "-", "-", "-"), (reason,)))
+        rows.append(((Text("sweep.sessions", count=count), _named(outcome), "-", "-", "-"), (reason,)))
 
-    widths = [max(len(cells[at]) for cells, _ in rows) for at in range(len(header))]
-    lines = [_headline(results, dry), ""]
-    for cells, notes in rows:
+    table = [[word(cell, language) for cell in cells] for cells, _ in rows]
+    widths = [max(map(_width, column)) for column in zip(*table, strict=True)]
+    lines = [_headline(results, dry).worded(language), ""]
+    for cells, (_, notes) in zip(table, rows, strict=True):
+        gaps = (" " * (width - _width(cell)) for cell, width in zip(cells, widths, strict=True))
         padded = (
-            cell.rjust(widths[at]) if at > 1 else cell.ljust(widths[at]) for at, cell in enumerate(cells)
+            gap + cell if at > 1 else cell + gap
+            for at, (cell, gap) in enumerate(zip(cells, gaps, strict=True))
         )
-        lines += ["  ".join(padded), *(f"  {' '.join(note.split())}" for note in notes if note)]
+        lines += [
+            "  ".join(padded),
+            *(f"  {' '.join(word(note, language).split())}" for note in notes if note),
+        ]
     return "\n".join(lines)
 
 
@@ -42,17 +46,26 @@ def _untouched(result: Result) -> bool:
     return result.outcome in ("nothing", "unavailable") and not result.spent
 
 
-def _headline(results: Sequence[Result], dry: bool) -> str:
+def _named(outcome: str) -> Text:
+    return Text(f"sweep.outcome.{outcome}")
+
+
+def _width(text: str) -> int:
+    return sum(1 + (unicodedata.east_asian_width(character) in "WF") for character in text)
+
+
+def _headline(results: Sequence[Result], dry: bool) -> Text:
     outcomes = Counter(result.outcome for result in results)
     tokens, spent = sum(result.tokens for result in results), sum(result.spent for result in results)
     taken = outcomes["planned" if dry else "compacted"]
-    share = f"{taken:,} of {len(results):,} session{'s' * (len(results) > 1)}"
+    share = Text("sweep.share" if len(results) > 1 else "sweep.share-of-one", taken=taken, count=len(results))
     others = [
-        f"{count:,} {name}"
+        Text("sweep.tally", count=count, outcome=_named(name))
         for name, count in outcomes.items()
         if name not in ("planned", "compacted", "nothing")
     ]
-    share += f" ({', '.join(others)})" if others else ""
+    if others:
+        share = Text("sweep.share-and-others", share=share, others=joined("join.names", others))
     if dry:
-        return f"Dry run: would compact {share}; a model would read about {spent:,} tokens."
-    return f"Compacted {share}: {tokens:,} tokens freed, and a model read {spent:,}."
+        return Text("sweep.dry", share=share, spent=spent)
+    return Text("sweep.done", share=share, tokens=tokens, spent=spent)

@@ -142,7 +142,7 @@ class Run:
         return max(0, self.config.current().sweep_max_tokens - self.spent)
 
     def _limit(self) -> Cause:
-        return Cause("limit", limit=self.config.current().sweep_max_tokens)
+        return Cause("limit", limit=str(self.config.current().sweep_max_tokens))
 
     def _cost(self, now: Snapshot) -> int:
         """What a model must read. Raises if there is no call to wake the conversation."""

@@ -19,6 +19,7 @@ from stepwell.sweep.host import SweepHost
 from stepwell.sweep.run import Run
 from stepwell.sweep.schedule import local_time, moment, next_run, switched_off
 from stepwell.sweep.state import STATE_NAME, Result, State, read_state, register, write_state
+from stepwell.wording import Text
 
 log = logging.getLogger(__name__)
 
@@ -125,9 +126,9 @@ class Sweeper:
         try:
             lock.acquire(blocking=False)
         except Timeout:
-            raise LockedError("a sweep is running already; try again when it has finished") from None
+            raise LockedError(Text("sweep.running")) from None
         except OSError as error:
-            raise StepwellError(f"{self._path.parent} cannot be written ({error})") from error
+            raise StepwellError(Text("sweep.cannot-write", path=self._path.parent, error=error)) from error
         self.running = True
         try:
             yield

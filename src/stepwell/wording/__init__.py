@@ -78,9 +78,9 @@ def word(value: object, language: str) -> str:
         value = sentence_of(value)
     if isinstance(value, Text):
         return value.worded(language)
-    return f"{value:,}" if type(value) is int else str(value)
+    return f"{value:,}" if type(value) is int else f"{value:g}" if type(value) is float else str(value)
 
 
 def in_each_language(value: object) -> dict[str, str]:
     """For DSH's bridge, which may learn the reader's language only later."""
-    return {language: word(value, language) for language in LANGUAGES}
+    return {"code": getattr(value, "code", ""), **{language: word(value, language) for language in LANGUAGES}}

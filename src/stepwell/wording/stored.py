@@ -13,6 +13,8 @@ _LONGEST = 4000
 def values_in(text: str, template: str) -> dict[str, str] | None:
     """What stands in each slot, if the text is that template filled in."""
     opening, *rest = SLOT.split(template)
+    if not SLOT.sub("", template):
+        return None  # Any text would fit.
     if not rest:
         return {} if text == template else None
     if not text.startswith(opening) or not text[len(opening) :].endswith(rest[-1]):

@@ -11,6 +11,7 @@ from stepwell.hosts.dsh.pipe import BridgeError, Handler, Params, Pipe
 from stepwell.hosts.dsh.sessions import Sessions
 from stepwell.hosts.dsh.sweeping import Sweeping
 from stepwell.panel.handler import HEADERS, Panel
+from stepwell.wording import Text
 
 _PATIENCE = 90
 """Seconds. Waking a long session means reading all of its log."""
@@ -38,7 +39,7 @@ class _DshLive:
     def hold(self, name: str) -> Iterator[Conversation]:
         self._ask("panel/wake", session=name)
         if not self.sessions.is_open(name):
-            raise BridgeError("DSH has closed this session; open it and try again")
+            raise BridgeError(Text("host.session-closed"))
         yield self.engine.conversation(name)
 
     def commit(self, name: str) -> bool:
@@ -46,7 +47,7 @@ class _DshLive:
             if self._ask("panel/commit", session=name):
                 return True
             if self.engine.config.current().mode == "basic":
-                raise InputError("in basic mode the steps of a turn are DSH's own; commit when it has ended")
+                raise InputError(Text("panel.basic-in-turn"))
             conversation.commit_later()
         return False
 
@@ -65,4 +66,4 @@ class _DshLive:
             return answer.result(_PATIENCE)
         except TimeoutError:
             answer.cancel()
-            raise BridgeError(f"DSH gave no answer in {_PATIENCE} s") from None
+            raise BridgeError(Text("host.no-answer", seconds=_PATIENCE)) from None

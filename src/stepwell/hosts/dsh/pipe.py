@@ -1,7 +1,7 @@
 """Calls in both directions between the sidecar and the bridge: one UTF-8 JSON object to a line.
 
 A call has `id`, `method` and `params`; its answer has `id` and either `result` or `error`. Without an `id`,
-nothing is answered.
+nothing is answered. Beside an `error` of ours, `words` has it in each language.
 """
 
 import contextlib
@@ -14,6 +14,7 @@ from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from typing import Any, BinaryIO
 
 from stepwell.errors import StepwellError
+from stepwell.wording import Text, in_each_language, sentence_of
 
 log = logging.getLogger(__name__)
 
@@ -74,10 +75,11 @@ class Pipe:
             answer = {"result": handlers[message["method"]](message["params"])}
         except StepwellError as error:
             log.warning("%s: %s", message["method"], error)
-            answer = {"error": str(error)}
+            answer = {"error": str(error), "words": in_each_language(sentence_of(error))}
         except Exception as error:
             log.exception("%s failed", message["method"])
-            answer = {"error": f"{type(error).__name__}: {error}"}
+            cause = f"{type(error).__name__}: {error}"
+            answer = {"error": cause, "words": in_each_language(Text("fault.unexpected", error=cause))}
         if "id" in message:
             self._send({"id": message["id"], **answer})
 

@@ -16,13 +16,17 @@ from stepwell.hosts.dsh.basic import leave_to_native
 from stepwell.hosts.dsh.mirror import Mirror
 from stepwell.hosts.dsh.pipe import Handler, Params, Pipe
 from stepwell.hosts.dsh.summarizer import summarizer_for, warm_for
+from stepwell.panel.reasons import explained
 from stepwell.reading.recall import Recall
 from stepwell.tower import tokens
 from stepwell.tower.lines import Shape
 from stepwell.tower.plan import Occasion, Plan
+from stepwell.wording import Text, in_each_language, joined, sentence_of
+from stepwell.wording.stored import recognised
 
 log = logging.getLogger(__name__)
 
+_SUMMARIZING = ("distilling", "distilling-warm", "merging", "repairing")
 _TOOL_CHARS = 40_000
 """DSH cuts a tool's output at about 50,000 characters."""
 _FLUSH_SECONDS = 3
@@ -39,6 +43,8 @@ class _Session:
     tools_checksum: int = 0
     headroom: int | None = None
     """What DSH's own engine keeps free, once a step has said."""
+    bound: Text | None = None
+    """The warning about the spending bound, from when it is met until a summary is made again."""
 
 
 class Sessions:
@@ -49,10 +55,7 @@ class Sessions:
     def handlers(self) -> dict[str, Handler]:
         actions: dict[str, Callable[[_Session, Params], Params]] = {
             "sync": lambda session, params: {},
-            "step": lambda session, params: {
-                "warning": self._engine.config.fault,
-                **self._step(session, params),
-            },
+            "step": self._step_and_warning,
             "recall": self._recall,
             "pin": self._pin,
             "unpin": self._unpin,
@@ -63,6 +66,9 @@ class Sessions:
     def is_open(self, name: str) -> bool:
         session = self._live.get(name)
         return session is not None and session.mirror.caught_up
+
+    def close(self, name: str) -> None:
+        self._close({"session": name})
 
     def retune(self) -> None:
         """Bring changed settings to the sessions that are between steps."""
@@ -158,22 +164,30 @@ class Sessions:
     def _record(self, session: _Session) -> Record:
         if record := self._engine.archive.find(session.mirror.conversation.name):
             return record
-        raise NotFoundError("this conversation has just been forgotten")
+        raise NotFoundError(Text("conversation.just-forgotten"))
+
+    def _step_and_warning(self, session: _Session, params: Params) -> Params:
+        answer = self._step(session, params)
+        warning = self._engine.config.fault or _about_summaries(
+            session, session.mirror.conversation.snapshot()
+        )
+        return answer | ({"warning": in_each_language(warning)} if warning else {})
 
     def _step(self, session: _Session, params: Params) -> Params:
         """Answers with what to commit; or `native`, to leave it to DSH; or a `notice` for the user.
 
-        A notice stands until the next step. A `warning` is only told.
+        A notice says why history is not being compacted, and stands until the next step.
         """
         conversation, occasion = session.mirror.conversation, Occasion(params["occasion"])
         shape, settings = self._known(session.shape), self._engine.config.current()
         if not shape.window:
-            return {"notice": "DSH does not know this model's window; set `window` for it in modelPolicies."}
+            return {"notice": in_each_language(Text("window.unknown"))}
         session.headroom = params["headroom"]
         if settings.mode == "basic" and occasion is not Occasion.ASKED:
             config, reason = leave_to_native(conversation.snapshot(), shape, params["headroom"])
             conversation.stand_by(reason, occasion)
-            return {"native": config, **({"notice": str(reason)} if reason.code == "basic-no-line" else {})}
+            notice = {"notice": in_each_language(explained(reason))} if reason.code == "basic-no-line" else {}
+            return {"native": config, **notice}
         incoming = params.get("incoming", [])
         messages = [dsh.read(raw, session.mirror.parent) for raw in incoming]
         try:
@@ -182,13 +196,11 @@ class Sessions:
             else:
                 planned = conversation.propose(occasion, messages)
         except WindowError as error:
-            return {"notice": str(error)}
+            return {"notice": in_each_language(sentence_of(error))}
         answer = self._changes(session, planned, incoming) if planned else {}
         if planned and (note := conversation.recalled(planned, messages)):
             before = next(raw["id"] for raw, message in zip(incoming, messages, strict=True) if message.said)
             answer["note"] = {"before": before, "kind": dsh.RECALL, "text": note}
-        if planned and planned.digests:
-            answer |= _why_digests(conversation.snapshot())
         # DSH's summary is slow, but after a refusal it is better than ending the turn.
         stuck = not planned.commits if planned else params.get("certain")
         last_resort = occasion is Occasion.OVERFLOW and settings.auto and stuck
@@ -221,8 +233,8 @@ class Sessions:
         try:
             pins = session.mirror.conversation.pin(params["text"], session.shape)
         except InputError as error:
-            return {"refused": f"{error}. Use: /pin TEXT"}
-        text = "Pinned. The model sees it from its next request on."
+            return {"refused": in_each_language(Text("command.pin.refused", error=error))}
+        text = in_each_language(Text("command.pin.done"))
         return {"text": text, "record": records.write_pins(pins)}
 
     def _unpin(self, session: _Session, params: Params) -> Params:
@@ -230,21 +242,29 @@ class Sessions:
         try:
             gone = conversation.unpin(params["text"], typed=True)
         except NotFoundError:
-            return {"refused": "No such pin. Use: /unpin NUMBER, as /pins lists them, or /unpin all"}
-        return {"text": "Unpinned: " + "; ".join(gone), "record": records.write_pins(conversation.pins())}
+            return {"refused": in_each_language(Text("command.unpin.refused"))}
+        text = in_each_language(Text("command.unpin.done", pins=joined("join.clauses", gone)))
+        return {"text": text, "record": records.write_pins(conversation.pins())}
 
     def _status(self, session: _Session, params: Params) -> Params:
+        if fault := self._engine.config.fault:
+            return {"refused": in_each_language(fault)}
         notes = self._record(session).notes()
-        decision, observation = notes.decision or "none yet", notes.observation or "none yet"
-        text = f"Last decision: {decision}.\nLast observation: {observation}."
-        return {"text": text, "problem": self._engine.config.fault}
+        decision, observation = (
+            explained(reason) if reason else Text("command.status.none")
+            for reason in (notes.decision, notes.observation)
+        )
+        return {"text": in_each_language(Text("command.status", decision=decision, observation=observation))}
 
 
-def _why_digests(now: Snapshot) -> Params:
-    if now.notes.observation and now.notes.observation.code == "spending-bound":
-        times = now.notes.observation.numbers["multiple"]
-        return {
-            "warning": f"The summarizer has read its limit of {times} times the history, so digests stand in."
-        }
-    failing = "The summarizer is failing, so digests stand in for summaries until it is back."
-    return {"warning": failing} if now.trouble else {}
+def _about_summaries(session: _Session, now: Snapshot) -> Text | None:
+    """From the first failure on: by the ceiling, digests have already taken the place of summaries."""
+    if (seen := now.notes.observation) and seen.code == "spending-bound":
+        session.bound = Text("notice.spending-bound", multiple=seen.numbers["multiple"])
+    elif seen and seen.code in _SUMMARIZING:
+        session.bound = None
+    if now.native:
+        return None
+    if now.trouble and not session.bound:
+        return Text("notice.summarizer-failing", error=recognised(str(now.trouble.numbers["error"])))
+    return session.bound

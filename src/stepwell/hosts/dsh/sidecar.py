@@ -17,7 +17,9 @@ from stepwell.hosts.dsh.pipe import Params, Pipe
 from stepwell.hosts.dsh.sessions import Sessions
 from stepwell.hosts.dsh.setup import bundle, carried
 from stepwell.hosts.dsh.sweeping import Sweeping
+from stepwell.hosts.dsh.upkeep import Upkeep
 from stepwell.settings.home import LOG_NAME, log_to_file
+from stepwell.wording import Text
 
 log = logging.getLogger("stepwell.sidecar")
 
@@ -27,20 +29,33 @@ HOST = Host("dsh", has_engine=True, keeps_log=True)
 def serve(engine: Engine, pipe: Pipe) -> None:
     sessions = Sessions(engine, pipe)
     sweeping = Sweeping(engine, pipe)
+    upkeep = Upkeep(engine, sessions)
     stack = contextlib.ExitStack()
     stack.callback(sweeping.stop)
 
     def hello(greeting: Params) -> Params:
-        engine.config.use_host(greeting["settings"], "The config of Stepwell's row in DSH's patch file")
+        engine.config.use_host(greeting["settings"], Text("settings.dsh-row"))
         stack.enter_context(engine.config.watched(sessions.retune))
         if "installedAt" not in greeting["profile"]:
             greeting["profile"]["installedAt"] = bundle.first_install(engine.home)
         sweeping.start(greeting)
+        upkeep.start(greeting)
         return {"version": VERSION, "log": str(engine.home / LOG_NAME)}
 
     panel = panel_handlers(engine, pipe, sessions, sweeping)
     with stack:
-        pipe.serve({"hello": hello, **sessions.handlers(), **sweeping.handlers(), **panel})
+        pipe.serve(
+            {"hello": hello, **sessions.handlers(), **sweeping.handlers(), **upkeep.handlers(), **panel}
+        )
+
+
+def _refuse(error: StepwellError | OSError) -> None:
+    """Over the pipe, where the cause can travel in each language."""
+
+    def hello(_: Params) -> None:
+        raise error if isinstance(error, StepwellError) else StepwellError(Text("fault.no-home", error=error))
+
+    Pipe(sys.stdin.buffer, sys.stdout.buffer).serve({"hello": hello})
 
 
 def main() -> None:
@@ -57,6 +72,8 @@ def main() -> None:
         if arguments.check:
             engine.archive.verify()
     except (StepwellError, OSError) as error:
+        if not arguments.check:
+            _refuse(error)
         sys.exit(str(error))
     if arguments.check:
         engine.close()

@@ -12,11 +12,13 @@ from stepwell.engine import Conversation, Engine
 from stepwell.errors import LockedError, StepwellError
 from stepwell.hosts.dsh.pipe import Handler, Params, Pipe
 from stepwell.hosts.dsh.summarizer import summarizer_for
+from stepwell.panel.reasons import retold
 from stepwell.sweep.causes import Cause
 from stepwell.sweep.host import Candidate, SkipError
 from stepwell.sweep.report import report
 from stepwell.sweep.run import freed
 from stepwell.sweep.sweeper import Sweeper
+from stepwell.wording import LANGUAGES, Text, in_each_language, sentence_of
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +65,7 @@ class Sweeping:
 
     def _started(self) -> Sweeper:
         if self._sweeper is None:
-            raise StepwellError("Stepwell is still starting; try again in a moment")
+            raise StepwellError(Text("host.starting"))
         return self._sweeper
 
     def _cancel(self, params: Params) -> threading.Event:
@@ -74,11 +76,12 @@ class Sweeping:
         try:
             results = (sweeper.dry_run if dry else sweeper.run_now)(self._cancel(params))
         except LockedError as error:
-            return {"refused": f"{str(error).capitalize()}."}
+            return {"refused": in_each_language(sentence_of(error))}
         finally:
             self._cancels.pop(params["run"], None)
         rows = [result.model_dump() | {"title": result.title} for result in results]
-        return {"text": report(results, dry), "results": rows}
+        told = [result.model_copy(update={"reason": retold(result.reason)}) for result in results]
+        return {"text": {language: report(told, dry, language) for language in LANGUAGES}, "results": rows}
 
 
 class _Host:

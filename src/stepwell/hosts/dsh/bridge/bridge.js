@@ -3,20 +3,21 @@
 /** @import { Faults } from './faults.js' */
 /** @import { Sidecar } from './sidecar.js' */
 /** @import { Agent, Host, Json, Plan, Session } from './types.js' */
+/** @import { Text } from './words.js' */
 import { setImmediate } from 'node:timers/promises';
 import { carryOut } from './commit.js';
 import { Engines } from './engines.js';
 import { Link } from './link.js';
+import { text } from './words.js';
 
-const NO_ENGINE =
-  "This session's preset has no compaction engine, so its history is not compacted. Recall works.";
+const NO_ENGINE = text('notice.no-engine');
 
 export class Bridge {
   /** @type {Map<string, Link>} */
   #links = new Map();
   /** Copies of stored sessions, while the sweep distills them. @type {Map<string, Link>} */
   stored = new Map();
-  /** Shows the user what is wrong in a session. @type {(agent: Agent, text: string) => void} */
+  /** Called after each step, with what is wrong in that session. @type {(agent: Agent, wrong?: Text) => void} */
   tell = () => {};
 
   /** @param {Host} host @param {Sidecar} sidecar @param {Faults} faults */
@@ -164,7 +165,7 @@ export class Bridge {
         : { ...(await link.ask('sync')), notice: NO_ENGINE };
       if (engine) this.engines.configure(engine, agent, plan.native);
       link.delegated = plan.native?.auto ?? false;
-      link.notice = plan.notice ?? '';
+      link.notice = plan.notice;
       this.faults.clear();
       // An engine that was built with `auto: false` has no listener to ask it.
       const trigger = params.occasion === 'request' ? 'pressure' : params.certain && 'context-overflow';
@@ -175,8 +176,7 @@ export class Bridge {
       if (signal.aborted || this.sidecar.stopped) return plan;
       this.faults.report(error);
     }
-    const text = this.faults.describe() || plan.notice || plan.warning;
-    if (text) this.tell(agent, text);
+    this.tell(agent, plan.notice ?? plan.warning);
     return plan;
   }
 

@@ -1,8 +1,9 @@
 // Runs in DSH's web page: the Compaction tab and the plugin's card. Both frame the page that Python serves.
-// Faults are drawn here, since with the sidecar down there is no page.
+// Faults are drawn here, since with the sidecar down there is no page. So are the notices above the composer.
 /** @import { Context, Json } from './types.js' */
-/** @typedef {{ problem: string, fix: string, log: string, advice?: 'reinstall' | 'upgrade' | 'diagnose' }} Fault */
+/** @typedef {{ problem: string, fix: string, log: string }} Fault */
 /** @typedef {{ up: boolean, fault?: Fault | null, notice?: string }} Health */
+/** @typedef {{ id: string, level: 'fault' | 'warning' | 'answer', text: string }} Notice */
 
 /** @type {Json} */ (window).__ModuleLoader__.load({
   id: 'dsh-stepwell',
@@ -13,6 +14,8 @@
     // Relative, since DSH Desktop has a scheme of its own.
     const ROUTES = 'api/stepwell/';
     const POLL_MS = 2000;
+    const CLOSED = 'stepwell-closed-notices';
+    const MOST_CLOSED = 100;
     const WORDS = {
       en: {
         tab: 'Compaction',
@@ -21,7 +24,7 @@
         meanwhile: 'Your conversation is safe. DSH’s own compaction is in use meanwhile.',
         unreachable: 'DSH does not answer for Stepwell. Check that it is running, and reload this page.',
         log: 'Log: ',
-        advice: {},
+        close: 'Close',
       },
       zh: {
         tab: '压缩',
@@ -30,11 +33,7 @@
         meanwhile: '对话不受影响，期间由 DSH 自带的压缩接管。',
         unreachable: 'DSH 没有响应 Stepwell 的请求。请确认它仍在运行，然后刷新页面。',
         log: '日志：',
-        advice: {
-          reinstall: '请运行 `stepwell dsh install` 并重启 DSH；其余问题可用 `stepwell dsh doctor` 检查。',
-          upgrade: '请升级 Stepwell，或改用它支持的 DSH 版本；`stepwell dsh doctor` 会给出具体版本。',
-          diagnose: '如果反复出现，请运行 `stepwell dsh doctor`。',
-        },
+        close: '关闭',
       },
     };
     const STYLES = {
@@ -57,32 +56,79 @@
         lineHeight: '22px',
         overflowWrap: 'anywhere',
       },
+      dock: {
+        display: 'grid',
+        flex: 'none',
+        gap: 6,
+        boxSizing: 'border-box',
+        width: 'calc(100% - 2 * var(--dsh-composer-side-clearance, 16px))',
+        maxWidth: 'var(--dsh-composer-card-max-width, 780px)',
+        maxHeight: '40vh',
+        margin: '0 auto 6px',
+        overflowY: 'auto',
+      },
+      notice: {
+        display: 'flex',
+        gap: 12,
+        alignItems: 'flex-start',
+        padding: '8px 12px',
+        whiteSpace: 'pre-wrap',
+      },
+      levels: {
+        fault: { borderColor: 'var(--dsw-alias-state-error-primary, #d33)' },
+        warning: { borderColor: 'var(--dsw-alias-state-warn-primary)' },
+        answer: { borderColor: 'var(--dsw-alias-border-l2)', background: 'var(--dsw-alias-bg-base)' },
+      },
+      close: {
+        flex: 'none',
+        padding: 0,
+        border: 0,
+        background: 'none',
+        color: 'inherit',
+        font: 'inherit',
+        cursor: 'pointer',
+      },
       aside: { color: 'var(--dsw-alias-label-secondary)' },
       code: { fontFamily: 'var(--ds-font-family-code)', fontWeight: 600 },
     };
 
-    /** @param {string} id @returns {Health | undefined} */
-    function useHealth(id) {
-      const [health, setHealth] = useState();
+    /**
+     * A route's latest answer, or `otherwise` while there is none to be had.
+     * @template T @param {Context} ctx @param {string} route @param {string} id @param {T} otherwise @returns {T | undefined}
+     */
+    function usePolled(ctx, route, id, otherwise) {
+      const [found, setFound] = useState();
       useEffect(() => {
-        let [timer, mounted] = [0, true];
+        let [timer, round] = [0, 0];
         const poll = async () => {
+          const mine = (round += 1);
+          clearTimeout(timer);
           if (!document.hidden) {
-            const found = await fetch(`${ROUTES}health?${new URLSearchParams({ id })}`)
-              .then((response) => (response.ok ? response.json() : { up: false }))
-              .catch(() => ({ up: false }));
-            if (mounted) setHealth(found);
+            const answer = await fetch(
+              `${ROUTES}${route}?${new URLSearchParams({ id, language: languageIn(ctx) })}`,
+            )
+              .then((response) => (response.ok ? response.json() : otherwise))
+              .catch(() => otherwise);
+            if (mine === round) setFound(answer);
           }
-          if (mounted) timer = window.setTimeout(poll, POLL_MS);
+          if (mine === round) timer = window.setTimeout(poll, POLL_MS);
         };
         void poll();
+        const stop = ctx.on('command/executed', poll);
         return () => {
-          mounted = false;
+          round += 1;
           clearTimeout(timer);
+          stop();
         };
       }, [id]);
-      return health;
+      return found;
     }
+
+    /** @param {Context} ctx */
+    const languageIn = (ctx) => (ctx.get('locale')?.getSnapshot().active.startsWith('zh') ? 'zh' : 'en');
+
+    /** @returns {string[]} */
+    const closedNotices = () => JSON.parse(localStorage.getItem(CLOSED) ?? '[]');
 
     /** @param {string} text Commands stand between backticks. @param {object} [style] */
     function line(text, style) {
@@ -98,7 +144,7 @@
       const lines = fault
         ? [
             line(fault.problem),
-            line(words.advice[fault.advice ?? ''] ?? fault.fix),
+            line(fault.fix),
             line(words.meanwhile, STYLES.aside),
             fault.log && line(words.log + fault.log, STYLES.aside),
           ]
@@ -109,7 +155,9 @@
 
     /** @param {Context} ctx */
     function apply(ctx) {
-      const words = () => (ctx.get('locale')?.getSnapshot().active.startsWith('zh') ? WORDS.zh : WORDS.en);
+      const words = () => WORDS[languageIn(ctx)];
+      /** @param {string} id @returns {Health | undefined} */
+      const useHealth = (id) => usePolled(ctx, 'health', id, { up: false });
       /** @param {Record<string, string>} query */
       const frame = (query) => {
         const src = `${ROUTES}index.html?${new URLSearchParams(query)}`;
@@ -138,8 +186,35 @@
         );
       }
 
+      /** Above the composer, on the New Session screen too. @param {{ sessionId: string }} props */
+      function Dock({ sessionId }) {
+        const [closed, setClosed] = useState(closedNotices);
+        const all = usePolled(ctx, 'notices', sessionId, /** @type {Notice[]} */ ([])) ?? [];
+        /** @param {Notice} notice */
+        const box = ({ id, level, text }) => {
+          const onClick = () => {
+            localStorage.setItem(CLOSED, JSON.stringify([...closedNotices(), id].slice(-MOST_CLOSED)));
+            setClosed(closedNotices());
+          };
+          const style = { ...STYLES.trouble, ...STYLES.notice, ...STYLES.levels[level] };
+          return h(
+            'div',
+            { key: id, role: level === 'answer' ? 'status' : 'alert', style },
+            h('strong', { style: { flex: 'none' } }, 'Stepwell'),
+            line(text, { flex: 1, minWidth: 0 }),
+            h('button', { type: 'button', 'aria-label': words().close, style: STYLES.close, onClick }, '✕'),
+          );
+        };
+        const open = all.filter(({ id }) => !closed.includes(id));
+        return open.length
+          ? h('div', { 'data-stepwell-notices': '', style: STYLES.dock }, open.map(box))
+          : null;
+      }
+
+      const dock = { name: 'conversation.input.dock', id: 'stepwell', order: -10 };
       const tab = { name: 'conversation.view', id: 'stepwell', order: 20, label: () => words().tab };
       const card = { name: 'plugins.bundle.config', key: 'dsh-stepwell' };
+      ctx.slots.inject(dock.name, () => ctx.slots.register(dock, Dock));
       ctx.slots.inject(tab.name, () => ctx.slots.register(tab, Tab));
       ctx.slots.inject(card.name, () => ctx.slots.register(card, Card));
     }

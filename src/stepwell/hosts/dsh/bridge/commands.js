@@ -1,21 +1,34 @@
 // The recall tools and the slash commands.
 /** @import { Bridge } from './bridge.js' */
-/** @import { Faults } from './faults.js' */
+/** @import { Notices } from './notices.js' */
 /** @import { Agent, Context, Json } from './types.js' */
+/** @import { Language, Text } from './words.js' */
+import { randomUUID } from 'node:crypto';
 import { warn } from './faults.js';
 import { readJson } from './host.js';
 import { PINS } from './link.js';
+import { lines, reader, Refusal, say, text } from './words.js';
+
+/** @typedef {(agent: Agent, input: string, signal: AbortSignal) => Promise<Text | string>} Run Throws to refuse. */
+/**
+ * @typedef {object} Command Its description and hint are `command.NAME` and `command.NAME.hint` in the catalogue.
+ * @property {string} name
+ * @property {Run} run
+ * @property {boolean} [bare] It takes no input.
+ * @property {(input: string) => boolean} [long] Whether the answer must be read whole, and not only its first line.
+ */
 
 /**
  * Register under the plain name or, if another plugin has taken that, under one of our own.
- * @param {string} name @param {string} other @param {(name: string) => void} register
+ * @template T @param {string} name @param {string} other @param {(name: string) => T} register
  */
 function underAFreeName(name, other, register) {
   try {
-    register(name);
+    return register(name);
   } catch (error) {
-    register(other);
-    warn(`${name} is taken (${error instanceof Error ? error.message : error}), so ours is ${other}.`);
+    const registered = register(other);
+    warn(text('command.taken', { name, error, other }));
+    return registered;
   }
 }
 
@@ -37,50 +50,103 @@ export function registerTools(ctx, bridge) {
   }
 }
 
-/**
- * @param {Context} ctx
- * @param {{name: string, description: string, input?: {hint: string}}} command
- * @param {(agent: Agent, input: string, signal: AbortSignal) => Promise<string>} run Throws to refuse.
- */
-export function registerCommand(ctx, command, run) {
-  /** @param {Json} invocation */
-  const handler = ({ agent, rawInput, signal }) =>
-    run(agent, rawInput.trim(), signal).then(
-      (text) => ({ kind: 'success', text }),
-      (error) => ({ kind: 'error', text: error.message }),
+export class Commands {
+  /** Each with the function that takes it out of DSH again. @type {Map<Command, (() => void) | undefined>} */
+  #registered = new Map();
+
+  /** @param {Context} ctx @param {Notices} notices */
+  constructor(ctx, notices) {
+    this.ctx = ctx;
+    this.notices = notices;
+  }
+
+  /** @param {Command} command */
+  register(command) {
+    const key = `command.${command.name}`;
+    const definition = {
+      description: say(text(key)),
+      ...(command.bare ? {} : { input: { hint: say(text(`${key}.hint`)) } }),
+      handler: (/** @type {Json} */ invocation) => this.#answer(command, invocation),
+    };
+    const remove = underAFreeName(command.name, `stepwell-${command.name}`, (name) =>
+      this.ctx.get('commands')?.register({ ...definition, name }),
     );
-  const commands = ctx.get('commands');
-  underAFreeName(command.name, `stepwell-${command.name}`, (name) =>
-    commands?.register({ ...command, name, handler }),
-  );
+    this.#registered.set(command, remove);
+  }
+
+  /** DSH keeps a command's description as it was registered. @param {Language} language */
+  speak(language) {
+    if (language === reader.language) return;
+    reader.language = language;
+    for (const [command, remove] of this.#registered) {
+      remove?.();
+      this.register(command);
+    }
+  }
+
+  /** @param {Command} command @param {Json} invocation */
+  async #answer({ run, long }, { agent, rawInput, signal }) {
+    const input = rawInput.trim();
+    const [kind, answer] = await run(agent, input, signal).then(
+      (said) => ['success', said],
+      (error) => ['error', error],
+    );
+    // The New Session screen has no chat to show an answer in.
+    if (!this.notices.toTell(signal) && (!agent.session.requestHeader() || long?.(input)))
+      this.notices.answered(agent, kind === 'error' ? 'fault' : 'answer', lines(answer));
+    return { kind, text: say(answer) };
+  }
 }
 
-/** @param {Context} ctx @param {Bridge} bridge */
-export function registerPins(ctx, bridge) {
-  /** @param {string} method @returns {(agent: Agent, text: string) => Promise<string>} */
-  const change = (method) => async (agent, text) => {
-    const link = bridge.link(agent);
-    const answer = await link.ask(method, { text });
-    if (answer.refused) throw new Error(answer.refused);
-    link.record(PINS, answer.record);
-    return answer.text;
+/** The words of a command's input, which a Chinese input method may have typed in full width. @param {string} input */
+export function wordsOf(input) {
+  return input.normalize('NFKC').replace(/[—–−]/g, '-').split(/\s+/).filter(Boolean);
+}
+
+/** @param {Json} answer The sidecar's to a command. @returns {Text} */
+export function unlessRefused(answer) {
+  if (answer.refused) throw new Refusal(answer.refused);
+  return answer.text;
+}
+
+/** @param {Commands} commands @param {Bridge} bridge */
+export function registerCompactAll(commands, { sidecar }) {
+  /** @type {Run} */
+  const run = async (_, input, signal) => {
+    const option = wordsOf(input).join(' ');
+    if (option && option !== '--dry-run') throw new Refusal(text('command.compact-all.usage'));
+    const id = randomUUID();
+    const cancel = () => void sidecar.call('sweep/cancel', { run: id }).catch(() => {});
+    signal.addEventListener('abort', cancel);
+    try {
+      return unlessRefused(await sidecar.call('sweep/run', { run: id, dry: Boolean(option) }, 0));
+    } finally {
+      signal.removeEventListener('abort', cancel);
+    }
   };
-  registerCommand(
-    ctx,
-    { name: 'pin', description: 'Keep a note in view for good', input: { hint: 'text' } },
-    change('pin'),
-  );
-  registerCommand(
-    ctx,
-    { name: 'unpin', description: 'Remove a pin', input: { hint: 'number | all' } },
-    change('unpin'),
-  );
-  registerCommand(ctx, { name: 'pins', description: 'List the pins' }, async (agent) => {
+  commands.register({ name: 'compact-all', run });
+}
+
+/** @param {Context} ctx @param {Commands} commands @param {Bridge} bridge */
+export function registerPins(ctx, commands, bridge) {
+  /** @param {string} method @returns {Run} */
+  const change = (method) => async (agent, input) => {
+    const link = bridge.link(agent);
+    const answer = await link.ask(method, { text: input }).catch((error) => {
+      throw new Refusal(text(`command.${method}.failed`, { error }));
+    });
+    const said = unlessRefused(answer);
+    link.record(PINS, answer.record);
+    return said;
+  };
+  /** @type {Run} */
+  const list = async (agent) => {
     const { pins } = bridge.link(agent).pins;
-    return (
-      pins.map((pin, index) => `${index + 1}. ${pin}`).join('\n') || 'No pins yet. Add one with /pin TEXT'
-    );
-  });
+    return pins.map((pin, index) => `${index + 1}. ${pin}`).join('\n') || text('command.pins.none');
+  };
+  commands.register({ name: 'pin', run: change('pin') });
+  commands.register({ name: 'unpin', run: change('unpin') });
+  commands.register({ name: 'pins', run: list, bare: true });
   // DSH appends this as a message when it changes, and again whenever a commit covers it.
   ctx.get('systemPrompt')?.context({
     name: 'stepwell:pins',
@@ -95,29 +161,4 @@ export function registerPins(ctx, bridge) {
       }
     },
   });
-}
-
-/** @param {Context} ctx @param {Faults} faults @param {() => Bridge | undefined} running */
-export function registerStatus(ctx, faults, running) {
-  registerCommand(
-    ctx,
-    { name: 'stepwell', description: 'Show what Stepwell last decided, or what is wrong' },
-    async (agent) => {
-      const link = running()?.link(agent);
-      if (faults.current || !link || link.notice)
-        throw new Error(`Stepwell: ${faults.describe() || link?.notice}`);
-      const { text, problem } = await link.ask('status');
-      if (problem) throw new Error(`Stepwell: ${problem}`);
-      return text;
-    },
-  );
-}
-
-/** A command's result shows in the chat and never reaches the model. @param {Context} ctx @param {Agent} agent */
-export function showStatus(ctx, agent) {
-  if (agent.session.header.origin === 'subagent') return;
-  ctx
-    .get('commands')
-    ?.execute(agent, '/stepwell', [], new AbortController().signal)
-    .catch(() => {});
 }

@@ -1,11 +1,13 @@
-// What is wrong, how to fix it, and making sure that the user is told.
+// What is wrong with Stepwell as a whole, and how to fix it. notices.js makes sure that the user is told.
+/** @import { Text } from './words.js' */
+import { lines, Refusal, say, text } from './words.js';
 
-export const REINSTALL = 'Run `stepwell dsh install` and restart DSH; `stepwell dsh doctor` checks the rest.';
-export const UPGRADE = 'Upgrade Stepwell, or use a DSH that it supports; `stepwell dsh doctor` says which.';
-export const DIAGNOSE = 'If this keeps happening, run `stepwell dsh doctor`.';
+export const REINSTALL = text('fix.reinstall');
+export const UPGRADE = text('fix.upgrade');
+export const DIAGNOSE = text('fix.diagnose');
 
-export class Fault extends Error {
-  /** @param {string} problem @param {string} fix */
+export class Fault extends Refusal {
+  /** @param {Text | string} problem @param {Text | string} fix */
   constructor(problem, fix) {
     super(problem);
     this.fix = fix;
@@ -13,15 +15,20 @@ export class Fault extends Error {
 }
 
 export class Faults {
-  /** @type {{problem: string, fix: string, log: string} | null} */
+  /** @type {Fault | null} */
   current = null;
+  /** The latest, which may have passed. @type {{fault: Fault, at: Date} | null} */
+  last = null;
+  count = 0;
   log = '';
 
   /** @param {unknown} error */
   report(error) {
-    const problem = error instanceof Error ? error.message : String(error);
-    if (problem === this.current?.problem) return;
-    this.current = { problem, fix: error instanceof Fault ? error.fix : DIAGNOSE, log: this.log };
+    const fault = error instanceof Fault ? error : new Fault(text('fault.unexpected', { error }), DIAGNOSE);
+    if (fault.message === this.current?.message) return;
+    this.current = fault;
+    this.last = { fault, at: new Date() };
+    this.count += 1;
     warn(this.describe());
   }
 
@@ -29,15 +36,20 @@ export class Faults {
     this.current = null;
   }
 
+  /** The latest fault. Its first line stands alone, since the chat shows the rest only on a click. */
   describe() {
-    if (!this.current) return '';
-    const { problem, fix, log } = this.current;
-    const where = log ? ` The log is ${log}` : '';
-    return `${problem.replace(/\.$/, '')}. DSH's own compaction is in use meanwhile. ${fix}${where}`;
+    if (!this.last) return null;
+    const { fault, at } = this.last;
+    const values = { problem: fault, fix: fault.fix, time: at.toTimeString().slice(0, 8) };
+    return lines(
+      text(this.current ? 'fault.current' : 'fault.past', values),
+      this.count > 1 && text('fault.count', { count: this.count }),
+      this.log && text('fault.log', { path: this.log }),
+    );
   }
 }
 
-/** In the `sdk` profile, stdout is the SDK's channel. @param {string} text */
-export function warn(text) {
-  process.stderr.write(`Stepwell: ${text}\n`);
+/** In the `sdk` profile, stdout is the SDK's channel. @param {unknown} what */
+export function warn(what) {
+  process.stderr.write(`Stepwell: ${say(what).replaceAll('\n', ' ')}\n`);
 }

@@ -2,6 +2,7 @@
 /** @import { Context, Host } from './types.js' */
 import { readFileSync } from 'node:fs';
 import { Fault, UPGRADE } from './faults.js';
+import { text } from './words.js';
 
 const IMPORTS = {
   '@deepseek-ai/dsh-session': ['appendPluginRecord'],
@@ -37,7 +38,7 @@ export async function loadHost(ctx) {
 /** @param {any} object @param {string} name @param {string[]} methods */
 export function expectMethods(object, name, methods) {
   const missing = methods.find((method) => typeof object?.[method] !== 'function');
-  if (missing) throw new Fault(`This DSH has no ${name}.${missing}`, UPGRADE);
+  if (missing) throw new Fault(text('fault.no-method', { name: `${name}.${missing}` }), UPGRADE);
 }
 
 /** @param {string} name A file of this bundle. */

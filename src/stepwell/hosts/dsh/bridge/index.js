@@ -2,14 +2,16 @@
 /** @import { Agent, Context, Json } from './types.js' */
 import { join } from 'node:path';
 import { Bridge } from './bridge.js';
-import { registerPins, registerStatus, registerTools, showStatus } from './commands.js';
+import { Commands, registerCompactAll, registerPins, registerTools } from './commands.js';
 import { Faults, warn } from './faults.js';
 import { loadHost } from './host.js';
 import { readLaunch } from './launch.js';
+import { Notices } from './notices.js';
 import { servePanel } from './routes.js';
 import { Sidecar } from './sidecar.js';
 import { summarize, summarizeWarm } from './summarize.js';
-import { connectSweep, registerCompactAll } from './sweep.js';
+import { connectSweep } from './sweep.js';
+import { announceSetup, registerStepwell } from './upkeep.js';
 
 export const name = 'stepwell';
 export const inject = ['llm', 'tokenMeter', 'sessions', 'agents', 'tools'];
@@ -17,19 +19,12 @@ export const inject = ['llm', 'tokenMeter', 'sessions', 'agents', 'tools'];
 /** @param {Context} ctx @param {Json} settings The `config` of our row in a patch file. */
 export async function apply(ctx, settings) {
   const faults = new Faults();
+  const notices = new Notices(ctx, faults);
+  const commands = new Commands(ctx, notices);
   /** @type {Bridge | undefined} */
   let bridge;
   /** @type {(() => void)[]} */
-  const registrations = [() => registerStatus(ctx, faults, () => bridge)];
-  /** @type {WeakMap<Agent, string>} */
-  const told = new WeakMap();
-  /** @param {Agent} agent @param {string} text */
-  const tell = (agent, text) => {
-    if (told.get(agent) === text) return;
-    told.set(agent, text);
-    if (!faults.current) warn(text);
-    showStatus(ctx, agent);
-  };
+  const registrations = [() => registerStepwell(commands, notices, () => bridge)];
 
   // Names are registered only once DSH has booted: a plugin that found its name taken by us would fail.
   const register = () => {
@@ -47,20 +42,21 @@ export async function apply(ctx, settings) {
     const started = await start(ctx, faults, settings);
     registrations.push(
       () => registerTools(ctx, started),
-      () => registerPins(ctx, started),
-      () => registerCompactAll(ctx, started),
+      () => registerPins(ctx, commands, started),
+      () => registerCompactAll(commands, started),
     );
-    started.tell = tell;
+    started.tell = (agent, wrong) => notices.stepped(agent, wrong);
+    announceSetup(started, notices);
     bridge = started;
   } catch (error) {
     faults.report(error);
     ctx.on('agent/pre-step', (/** @type {Json} */ { agent }, /** @type {Function} */ next) => {
-      tell(agent, faults.describe());
+      notices.stepped(agent);
       return next();
     });
   }
   if (ctx.agents.list?.().length) register();
-  servePanel(ctx, faults, bridge);
+  servePanel(ctx, notices, commands, bridge);
 }
 
 /** @param {Context} ctx @param {Faults} faults @param {Json} settings */

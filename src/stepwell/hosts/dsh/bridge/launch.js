@@ -2,8 +2,9 @@
 /** @import { Launch } from './types.js' */
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
-import { Fault, REINSTALL } from './faults.js';
+import { Fault } from './faults.js';
 import { readJson } from './host.js';
+import { reader, text } from './words.js';
 
 /** Ours for Node's names. Windows 11 on Arm runs x64 programs. @type {Record<string, string>} */
 const PLATFORMS = {
@@ -21,9 +22,10 @@ export function readLaunch() {
   try {
     noted = readJson('launch.json');
   } catch (error) {
-    throw new Fault(`The plugin does not know which Python to start (${error})`, REINSTALL);
+    throw new Fault(text('fault.no-launch', { error }), text('fix.as-before'));
   }
   const { version, pythons } = noted;
+  reader.carried = Boolean(pythons);
   return pythons ? { version, ...carriedPython(pythons, version), carried: true } : noted;
 }
 
@@ -36,26 +38,20 @@ function carriedPython(pythons, version) {
   const system = `${process.platform}-${process.arch}`;
   const platform = PLATFORMS[system];
   if (!platform) {
-    throw new Fault(
-      `Stepwell carries no Python for this computer (${system}). Stepwell 没有附带适用于这台电脑的 Python`,
-      'Install it with a Python of your own, as its README shows. 请按 README 的说明，用自己的 Python 安装。',
-    );
+    throw new Fault(text('fault.no-python-for', { system }), text('fix.own-python'));
   }
   const file = `dsh-stepwell-${version}-${platform}.tgz`;
-  const fix = `Add ${file} on the Plugins page and restart DSH. 请在插件页面添加 ${file}，然后重启 DSH。`;
+  const fix = text('fix.add-file', { file });
   if (!pythons[platform]) {
     const made = Object.keys(pythons).join(', ');
-    throw new Fault(
-      `This plugin file is for ${made}, but this computer is ${platform}. 此插件文件适用于 ${made}，而这台电脑是 ${platform}`,
-      fix,
-    );
+    throw new Fault(text('fault.other-platform', { made, platform }), fix);
   }
   const { folder, executable } = pythons[platform];
   try {
     const certificates = createRequire(import.meta.url).resolve(`${folder}/cacert.pem`);
     return { python: join(dirname(certificates), executable), certificates };
   } catch {
-    throw new Fault(`The plugin's Python is missing. 插件附带的 Python 不存在`, fix);
+    throw new Fault(text('fault.python-missing'), fix);
   }
 }
 

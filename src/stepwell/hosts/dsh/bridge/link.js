@@ -1,7 +1,10 @@
 // One session's line to the sidecar. Every call first brings it the log's new events, so they stay in step.
 /** @import { Sidecar } from './sidecar.js' */
 /** @import { Agent, Host, Json } from './types.js' */
+/** @import { Text } from './words.js' */
+import { DIAGNOSE, Fault } from './faults.js';
 import { expectMethods } from './host.js';
+import { text } from './words.js';
 
 export const PINS = 'plugin:stepwell/pins';
 const OFF_SURFACE = new Set(['agent/inbox/spliced', 'plugin:stepwell/block', PINS]);
@@ -19,7 +22,10 @@ export class Link {
   delegated = true;
   /** The step whose request has been retried after an overflow. */
   retried = '';
-  notice = '';
+  /** Why its history is not being compacted. @type {Text | undefined} */
+  notice;
+  /** Deleted from the archive, and not used since. */
+  forgotten = false;
   /** @type {Promise<unknown>} */
   #queue = Promise.resolve();
   #sent = { seq: 0, generation: 0, fixed: '' };
@@ -70,6 +76,7 @@ export class Link {
   /** For a job that is in the queue already. @param {string} method @param {Json} params @returns {Promise<Json>} */
   async call(method, params) {
     const { session, sidecar, parent } = this;
+    this.forgotten = false;
     const route = await this.#route();
     for (let restarts = 0, opening = false; restarts < 4; ) {
       if (this.#sent.generation !== sidecar.generation) this.#sent = { seq: 0, generation: 0, fixed: '' };
@@ -92,7 +99,7 @@ export class Link {
       else this.#sent = { seq: to, generation: sidecar.generation, fixed: system + tools };
       if (!answer.resend && !more) return answer;
     }
-    throw new Error(`the sidecar cannot follow the log of ${session.id}`);
+    throw new Fault(text('fault.lost-track', { session: session.id }), DIAGNOSE);
   }
 
   /** @param {number} from */
@@ -114,7 +121,7 @@ export class Link {
     return {
       system: this.session.requestHeader()
         ? ''
-        : sections.map((/** @type {Json} */ { text }) => text).join('\n\n'),
+        : sections.map((/** @type {Json} */ section) => section.text).join('\n\n'),
       tools: JSON.stringify(this.assembly?.tools ?? this.session.requestHeader()?.tools ?? []),
     };
   }

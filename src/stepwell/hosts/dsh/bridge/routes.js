@@ -1,17 +1,18 @@
-// The panel's routes, behind DSH's own login. Only `health` is answered here, so that it outlives the sidecar.
+// The panel's routes, behind DSH's own login. `health` and `notices` are answered here, to outlive the sidecar.
 /** @import { Bridge } from './bridge.js' */
-/** @import { Faults } from './faults.js' */
+/** @import { Commands } from './commands.js' */
+/** @import { Notices } from './notices.js' */
 /** @import { Context, Json } from './types.js' */
-import { DIAGNOSE, REINSTALL, UPGRADE, warn } from './faults.js';
+import { UPGRADE, warn } from './faults.js';
 import { catchUp, offerSteering } from './steering.js';
+import { languageOf, say, text } from './words.js';
 
 const PREFIX = '/api/stepwell/';
-/** The fixes that client.js can also say in Chinese. @type {Record<string, string>} */
-const ADVICE = { [REINSTALL]: 'reinstall', [UPGRADE]: 'upgrade', [DIAGNOSE]: 'diagnose' };
 const FRESH = { 'Cache-Control': 'no-store' };
 
-/** @param {Context} ctx @param {Faults} faults @param {Bridge | undefined} bridge */
-export function servePanel(ctx, faults, bridge) {
+/** @param {Context} ctx @param {Notices} notices @param {Commands} commands @param {Bridge | undefined} bridge */
+export function servePanel(ctx, notices, commands, bridge) {
+  const { faults } = notices;
   if (bridge) offerSteering(ctx, bridge);
   ctx.inject(['connection'], (/** @type {Context} */ web) => {
     const served = new Set();
@@ -31,26 +32,47 @@ export function servePanel(ctx, faults, bridge) {
 
     /** @param {Request} request */
     const health = async (request) => {
-      const id = new URL(request.url).searchParams.get('id') ?? '';
-      let [up, problem] = [false, ''];
+      const { id, language } = asked(request);
+      /** @type {unknown} */
+      let problem;
+      let up = false;
       try {
         if (bridge) {
           await servePage(bridge);
           up = true;
-          await catchUp(ctx, bridge, id);
+          // A tab that was left open must not undo `/stepwell forget`.
+          if (!bridge.find(id)?.forgotten) await catchUp(ctx, bridge, id);
         }
       } catch (error) {
-        problem = messageOf(error);
+        problem = error;
       }
-      const fault = faults.current && { ...faults.current, advice: ADVICE[faults.current.fix] };
-      return Response.json({ up, fault, notice: problem || bridge?.find(id)?.notice }, { headers: FRESH });
+      const { current, log } = faults;
+      const fault = current && {
+        problem: say(current, language),
+        fix: say(current.fix, language),
+        log,
+        advice: /** @type {Json} */ (current.fix).code?.replace('fix.', ''),
+      };
+      const notice = say(problem ?? bridge?.find(id)?.notice ?? '', language);
+      return Response.json({ up, fault, notice }, { headers: FRESH });
+    };
+
+    /** Every open session asks, which is also how commands learn the page's language. @param {Request} request */
+    const shown = async (request) => {
+      const { id, language } = asked(request);
+      commands.speak(language);
+      const found = notices
+        .shown(ctx.agents.get(id))
+        .map((one) => ({ id: one.id, level: one.level, text: say(one.text, language) }));
+      return Response.json(found, { headers: FRESH });
     };
 
     try {
       serve('health', health);
+      serve('notices', shown);
       if (bridge) servePage(bridge).catch(() => {}); // `health` tries again, and tells of the fault.
     } catch (error) {
-      warn(`The panel cannot be served (${messageOf(error)}). ${UPGRADE}`);
+      warn(text('fault.no-panel', { error, fix: UPGRADE }));
     }
   });
 }
@@ -62,16 +84,17 @@ export function servePanel(ctx, faults, bridge) {
 async function forward(bridge, path, request) {
   try {
     const query = Object.fromEntries(new URL(request.url).searchParams);
-    const asked = { method: request.method, path, query, body: await request.text() };
+    const call = { method: request.method, path, query, body: await request.text() };
     /** @type {Json} */
-    const { status, headers, body } = await bridge.sidecar.call('panel/serve', asked, 0);
+    const { status, headers, body } = await bridge.sidecar.call('panel/serve', call, 0);
     return new Response(body, { status, headers });
   } catch (error) {
-    return Response.json({ error: messageOf(error) }, { status: 503, headers: FRESH });
+    return Response.json({ error: say(error, asked(request).language) }, { status: 503, headers: FRESH });
   }
 }
 
-/** @param {unknown} error */
-function messageOf(error) {
-  return error instanceof Error ? error.message : String(error);
+/** @param {Request} request */
+function asked(request) {
+  const query = new URL(request.url).searchParams;
+  return { id: query.get('id') ?? '', language: languageOf(query.get('language') ?? 'en') };
 }

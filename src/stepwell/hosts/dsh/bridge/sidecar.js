@@ -6,6 +6,7 @@ import { spawn } from 'node:child_process';
 import { createInterface } from 'node:readline';
 import { DIAGNOSE, Fault, REINSTALL } from './faults.js';
 import { commandFor } from './launch.js';
+import { text } from './words.js';
 
 const START_MS = 20_000;
 const CALL_MS = 10_000;
@@ -49,7 +50,7 @@ export class Sidecar {
   stop() {
     this.#stopped = true;
     const child = this.#child;
-    this.#drop(new Fault('DSH is shutting down', ''));
+    this.#drop(new Fault(text('fault.shutting-down'), ''));
     child?.stdin.end();
     setTimeout(() => child?.kill('SIGKILL'), 2000).unref();
   }
@@ -80,7 +81,7 @@ export class Sidecar {
       this.#listen(this.#child);
       const hello = await this.#call('hello', this.greeting, START_MS);
       if (hello.version !== version) {
-        throw new Fault(`The plugin is version ${version}, but its sidecar is ${hello.version}`, REINSTALL);
+        throw new Fault(text('fault.other-version', { plugin: version, sidecar: hello.version }), REINSTALL);
       }
       this.faults.log = hello.log;
       this.generation += 1;
@@ -88,8 +89,7 @@ export class Sidecar {
       this.faults.clear();
       for (const listener of this.onReady) listener(hello);
     } catch (error) {
-      const fault =
-        error instanceof Fault ? error : new Fault(`The sidecar cannot start (${error})`, REINSTALL);
+      const fault = error instanceof Fault ? error : new Fault(text('fault.no-start', { error }), REINSTALL);
       if (this.#child || !(error instanceof Fault)) this.#fail(fault);
     }
   }
@@ -100,11 +100,16 @@ export class Sidecar {
     /** @param {Fault} fault */
     const fail = (fault) => child === this.#child && this.#fail(fault);
     // An 'error' event without a listener would end DSH.
-    child.on('error', (error) => fail(new Fault(`The sidecar cannot start (${error.message})`, REINSTALL)));
+    child.on('error', (error) => fail(new Fault(text('fault.no-start', { error }), REINSTALL)));
     for (const stream of [child.stdin, child.stdout, child.stderr]) stream.on('error', () => {});
     child.on('close', (status, signal) => {
-      const cause = status && lastWords ? `: ${lastWords}` : '';
-      fail(new Fault(`The sidecar ended (${signal ?? `status ${status}`})${cause}`, DIAGNOSE));
+      const problem = signal ? text('fault.killed', { signal }) : text('fault.ended', { status });
+      fail(
+        new Fault(
+          status && lastWords ? text('fault.last-words', { problem, error: lastWords }) : problem,
+          DIAGNOSE,
+        ),
+      );
     });
     createInterface({ input: child.stderr }).on('line', (line) => {
       if (line.startsWith('stepwell: ')) process.stderr.write(`${line}\n`);
@@ -114,7 +119,7 @@ export class Sidecar {
       try {
         if (child === this.#child) this.#receive(JSON.parse(line));
       } catch {
-        fail(new Fault(`The sidecar wrote something unexpected: ${line.slice(0, 100)}`, REINSTALL));
+        fail(new Fault(text('fault.garbled', { line: line.slice(0, 100) }), REINSTALL));
       }
     });
   }
@@ -123,7 +128,7 @@ export class Sidecar {
   async #call(method, params, limitMs) {
     const id = this.#nextId++;
     const hung = () => {
-      const fault = new Fault(`The sidecar gave no answer in ${limitMs / 1000} s`, DIAGNOSE);
+      const fault = new Fault(text('fault.hung', { seconds: limitMs / 1000 }), DIAGNOSE);
       if (this.#waiting.has(id)) this.#fail(fault);
     };
     // After a laptop's sleep or a busy spell of DSH's own, the answer gets a moment to be read first.
@@ -145,11 +150,11 @@ export class Sidecar {
   }
 
   /** @param {Json} message */
-  #receive({ id, method, params, result, error }) {
+  #receive({ id, method, params, result, error, words }) {
     if (method === 'cancel') this.#serving.get(params.id)?.abort();
     else if (method) void this.#serve(id, method, params);
     else if (error === undefined) this.#waiting.get(id)?.resolve(result);
-    else this.#waiting.get(id)?.reject(new Fault(error, DIAGNOSE));
+    else this.#waiting.get(id)?.reject(new Fault(words ?? error, DIAGNOSE));
   }
 
   /** @param {number | undefined} id @param {string} method @param {Json} params */

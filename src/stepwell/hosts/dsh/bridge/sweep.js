@@ -1,10 +1,8 @@
-// What the sweep needs of DSH, and `/compact-all`. The sidecar decides when it runs and what it takes.
+// What the sweep needs of DSH. The sidecar decides when it runs and what it takes.
 /** @import { Bridge } from './bridge.js' */
 /** @import { Sidecar } from './sidecar.js' */
 /** @import { Agent, Context, Json } from './types.js' */
-import { randomUUID } from 'node:crypto';
 import { fileURLToPath } from 'node:url';
-import { registerCommand } from './commands.js';
 import { Link } from './link.js';
 import { Listing } from './listing.js';
 import { borrow, readSession, revisionOf } from './stored.js';
@@ -44,25 +42,6 @@ export function connectSweep(ctx, bridge) {
         throw new Error(causes(error));
       });
   }
-}
-
-/** @param {Context} ctx @param {Bridge} bridge */
-export function registerCompactAll(ctx, { sidecar }) {
-  const description = 'Compact every idle session now';
-  const command = { name: 'compact-all', description, input: { hint: '--dry-run' } };
-  registerCommand(ctx, command, async (_, input, signal) => {
-    if (input && input !== '--dry-run') throw new Error('Use: /compact-all, or /compact-all --dry-run');
-    const run = randomUUID();
-    const cancel = () => void sidecar.call('sweep/cancel', { run }).catch(() => {});
-    signal.addEventListener('abort', cancel);
-    try {
-      const answer = await sidecar.call('sweep/run', { run, dry: Boolean(input) }, 0);
-      if (answer.refused) throw new Error(answer.refused);
-      return answer.text;
-    } finally {
-      signal.removeEventListener('abort', cancel);
-    }
-  });
 }
 
 /** The other half of `_Host` in sweeping.py. */

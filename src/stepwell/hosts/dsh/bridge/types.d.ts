@@ -1,3 +1,5 @@
+import type { Text } from './words.js';
+
 // DSH publishes no types that a plugin without dependencies could use, so its objects are opaque here.
 export type Context = any;
 export type Agent = any;
@@ -44,8 +46,8 @@ export interface Plan {
   decision?: string;
   /** Leave the decision to DSH's engine, with these keys set on it. */
   native?: { auto: boolean; thresholdRatio?: number; retainRatio?: number };
-  notice?: string;
-  warning?: string;
+  notice?: Text;
+  warning?: Text;
 }
 
 /** A session, as the sweep finds it. */

@@ -5,16 +5,20 @@ import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from stepwell._version import VERSION
-from stepwell.hosts.dsh.setup import bundle, launcher, patches, replaced, versions
+from stepwell.errors import ArchiveError
+from stepwell.hosts.dsh.setup import bundle, carried, launcher, patches, replaced, versions
 from stepwell.hosts.dsh.setup.files import SetupError, read_object, read_text
 from stepwell.hosts.dsh.setup.profile import PACKAGE, ROW, Profile
 from stepwell.settings.home import LOG_NAME
 from stepwell.settings.saved import Config
 from stepwell.wording import Text, is_carried, joined, sentence_of
 from stepwell.wording.stored import recognised
+
+if TYPE_CHECKING:
+    from stepwell.engine import Engine
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,15 @@ class Finding:
 
 def examine(profile: Profile) -> Iterator[Finding]:
     yield _dsh(profile)
+    if carried.is_in(profile):
+        yield Finding("ok", Text("doctor.carried", folder=profile.folder))
+    else:
+        yield from _installation(profile)
+    if profile.manifest.exists():
+        yield from obstacles(profile)
+
+
+def _installation(profile: Profile) -> Iterator[Finding]:
     try:
         python, home = installed(profile)
     except SetupError as error:
@@ -37,8 +50,24 @@ def examine(profile: Profile) -> Iterator[Finding]:
         yield _sidecar(profile, python, home)
         if home.is_dir() and (fault := Config(home).fault):
             yield Finding("fault", fault)
-    if profile.manifest.exists():
-        yield from obstacles(profile)
+
+
+def examine_running(profile: Profile, engine: "Engine", dsh_version: str) -> Iterator[Finding]:
+    """From inside the sidecar, which is proof enough of its installation."""
+    log = Text("doctor.log", path=engine.home / LOG_NAME)
+    yield Finding("ok", Text("doctor.running", version=VERSION, home=engine.home, log=log))
+    if dsh_version:
+        level, known = _standing(dsh_version)
+        yield Finding(level, Text("doctor.dsh-running", version=dsh_version, known=known))
+    try:
+        engine.archive.verify()
+    except ArchiveError as error:
+        yield Finding("fault", sentence_of(error))
+    else:
+        yield Finding("ok", Text("doctor.archive-sound"))
+    if fault := engine.config.fault:
+        yield Finding("fault", fault)
+    yield from obstacles(profile)
 
 
 def installed(profile: Profile) -> tuple[Path, Path]:
@@ -82,6 +111,10 @@ def obstacles(profile: Profile) -> Iterator[Finding]:
         yield Finding("fault", Text("doctor.row-off", row=ROW, fix=fix))
     if "compaction-basic" in off and profile.name != "web":
         yield Finding("fault", Text("doctor.engine-off", fix=fix))
+    yield from rivals(profile)
+
+
+def rivals(profile: Profile) -> Iterator[Finding]:
     for found in replaced.active(profile):
         yield Finding(
             "warning", Text("replaced.active", plugin=found.plugin, fix=_switch_off(profile, found))
@@ -106,12 +139,13 @@ def _dsh(profile: Profile) -> Finding:
         dsh.refuse_if_old()
     except SetupError as error:
         return Finding("fault", sentence_of(error))
-    standing = versions.standing(dsh.version)
-    tried = standing in ("run", "read")
-    found = Text(
-        "doctor.dsh", version=dsh.version, path=dsh.executable, known=_known(standing if tried else "neither")
-    )
-    return Finding("ok" if tried else "warning", found)
+    level, known = _standing(dsh.version)
+    return Finding(level, Text("doctor.dsh", version=dsh.version, path=dsh.executable, known=known))
+
+
+def _standing(version: str) -> tuple[Literal["ok", "warning"], Text]:
+    standing = versions.standing(version)
+    return "warning" if standing == "unknown" else "ok", _known(standing)
 
 
 def _known(standing: str) -> Text:

@@ -1,0 +1,72 @@
+// `/stepwell`: the status, and what a user without the `stepwell` command would miss. See hosts/dsh/upkeep.py.
+/** @import { Bridge } from './bridge.js' */
+/** @import { Commands, Run } from './commands.js' */
+/** @import { Notices } from './notices.js' */
+/** @import { Agent, Context } from './types.js' */
+import { unlessRefused, wordsOf } from './commands.js';
+import { lines, Refusal, text } from './words.js';
+
+/** @param {Commands} commands @param {Notices} notices @param {() => Bridge | undefined} running */
+export function registerStepwell(commands, notices, running) {
+  /** @type {Run} */
+  const run = async (agent, input, signal) => {
+    const news = notices.toTell(signal);
+    if (news) throw new Refusal(news);
+    const [bridge, [verb, ...words]] = [running(), wordsOf(input)];
+    const fault = () => new Refusal(lines(notices.faults.describe()));
+    // A fault of one session, or of the archive, leaves the sidecar able to help with it.
+    if (!bridge || (notices.faults.current && !verb)) throw fault();
+    return (verb ? carryOut(bridge, agent, verb, words) : status(bridge, agent)).catch((error) => {
+      throw error === notices.faults.current ? fault() : error;
+    });
+  };
+  commands.register({ name: 'stepwell', run, long: Boolean });
+}
+
+/** What an installer would have said, after each start of the sidecar. @param {Bridge} bridge @param {Notices} notices */
+export function announceSetup({ sidecar }, notices) {
+  sidecar.onReady.push(() => {
+    sidecar
+      .call('upkeep/welcome', {}, 0)
+      .then((found) => {
+        for (const { level, text } of found) notices.announce(level, text);
+      })
+      .catch(() => {}); // `/stepwell doctor` tells of it.
+  });
+}
+
+/** @param {Bridge} bridge @param {Agent} agent */
+async function status(bridge, agent) {
+  const link = bridge.link(agent);
+  if (link.notice) throw new Refusal(link.notice);
+  return unlessRefused(await link.ask('status'));
+}
+
+/** With no time limit, since some read the whole archive. @param {Bridge} bridge @param {Agent} agent @param {string} verb @param {string[]} words */
+async function carryOut(bridge, agent, verb, words) {
+  const [id, ...more] = words.filter((word) => word !== '--yes');
+  const yes = words.includes('--yes');
+  const fits = { doctor: !id, import: !id, list: !id, export: !more.length, forget: !more.length }[verb];
+  if (fits !== true || (yes && verb !== 'forget')) throw new Refusal(text('command.stepwell.usage'));
+  const params = { session: agent.session.id, id, yes };
+  // What can be read of a damaged archive is still exported.
+  if (verb === 'export' && !id)
+    await bridge
+      .link(agent)
+      .ask('sync')
+      .catch(() => {});
+  const dsh = verb === 'doctor' ? { dsh: await versionOf(bridge.host.ctx) } : {};
+  const answer = await bridge.sidecar.call(`upkeep/${verb}`, { ...params, ...dsh }, 0);
+  const forgotten = answer.forgotten && bridge.host.ctx.agents.get(answer.forgotten);
+  if (forgotten) bridge.link(forgotten).forgotten = true;
+  return unlessRefused(answer);
+}
+
+/** As DSH's plugin manager gets it. Empty if this DSH does not say. @param {Context} ctx @returns {Promise<string>} */
+async function versionOf(ctx) {
+  try {
+    return String((await ctx.get('loader').import('@deepseek-ai/dsh-app-boot')).getDshRuntimeVersion());
+  } catch {
+    return '';
+  }
+}
