@@ -210,6 +210,7 @@ def test_updates_of_the_system_prompt_are_no_messages(read):
     ]
     log = read(events)
     assert (log.system, len(log.messages)) == ("Be brief.\nAct.", 4)
+    assert read([system("append", "From before."), *events[1:]]).system == "From before.\nAct."
     replace = {"op": "replace"}
     rebuilt = system(replace, "Be kind.", sections=[section("tone", 0)], reset=True)
     assert read([*events, rebuilt, system(replace), system(replace, sections=[])]).system == "Be kind."

@@ -34,6 +34,8 @@ def test_lines_that_are_mostly_of_an_unknown_kind_are_refused(read, name):
             "unknown kind",
         ),
         ([*SAMPLES["dsh"], {"type": "tool/output", "data": NEW, "surfaceOp": "append"}], "unknown kind"),
+        ([*SAMPLES["dsh"], {"type": "report", "data": NEW}], "unknown kind"),
+        ([*SAMPLES["claude-code"], {"type": "user", "message": {"parts": [NEW]}}], "malformed messages"),
         ([*SAMPLES["codex"], item(NEW)], "unknown kind"),
         ([*SAMPLES["openai-chat"], {"role": "assistant", "parts": [NEW]}], "unknown kind"),
         ([*SAMPLES["openai-chat"], [CRATES]], "unknown kind"),
@@ -115,6 +117,6 @@ def test_too_many_messages_are_refused(read, monkeypatch, name):
 
 def test_a_document_of_too_many_values_is_refused_unparsed(read, monkeypatch):
     monkeypatch.setattr(file, "MAX_VALUES", 100)
-    with pytest.raises(InputError, match="may hold 100 values"):
+    with pytest.raises(InputError, match="over the limit of 100 values"):
         read({"messages": [{}] * 60})
     assert len(read([{"role": "user", "content": "Go."}] * 60).messages) == 60

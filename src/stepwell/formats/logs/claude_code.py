@@ -65,8 +65,9 @@ def _is_turn(record: Raw) -> bool:
 
 
 def _is_shown(record: Raw) -> bool:
-    queued = kind(record.get("attachment")) == "queued_command"
-    return _is_turn(record) or queued or record.get("subtype") == "local_command"
+    if _is_turn(record):
+        return isinstance(record["message"].get("content"), str | list)
+    return kind(record.get("attachment")) == "queued_command" or record.get("subtype") == "local_command"
 
 
 def _is_bookkeeping(record: Raw) -> bool:
@@ -121,6 +122,8 @@ def _main_thread(records: Records, log: Log) -> list[_Line]:
             continue
         if _is_shown(record):
             check_length(shown := shown + 1)
+        elif _is_turn(record):
+            log.skip_malformed(record)
         elif _is_bookkeeping(record):
             log.skipped[OTHER_RECORDS] += 1
         else:

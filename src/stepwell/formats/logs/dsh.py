@@ -38,13 +38,14 @@ def read(records: Records) -> Log:
             with log.skipping_malformed(event):
                 raw = data.get("message", data)
                 if kind(event) == "system/message" and "sections" in mapping(mapping(raw).get("source")):
+                    sections = sections or {"": log.system}  # An older release may have begun the session.
                     _update(sections, raw)
                 else:
                     _add(log, event, raw, inbox, parent)
         elif kind(event) == "session":
             log.session = string(event.get("id"))
             log.skipped[OTHER_RECORDS] += 1
-        elif "data" not in event or "surfaceOp" in event:  # No event, or one that the model sees.
+        elif not _is_bookkeeping(event):
             log.skip_unknown(event)
         else:
             if kind(event) == "agent/inbox/spliced":
@@ -58,6 +59,12 @@ def read(records: Records) -> Log:
     log.name_model(mapping(header.get("config")).get("model"))
     log.name_provider(mapping(header.get("config")).get("provider"))
     return log
+
+
+def _is_bookkeeping(event: Raw) -> bool:
+    """Releases and plugins add kinds, each named `area/what`. All that the model sees has a `surfaceOp`."""
+    is_event = "data" in event and ("/" in kind(event) or kind(event).endswith("-chunks"))
+    return is_event and "surfaceOp" not in event
 
 
 def _update(sections: dict[str, str], raw: Raw) -> None:

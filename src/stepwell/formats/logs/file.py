@@ -50,17 +50,17 @@ def values_in(path: Path, skipped: Counter[str]) -> Iterator[object]:
         if not isinstance(document, Unreadable):
             return iter(document if isinstance(document, list) else [document])
         if spread or not any(isinstance(parse(line), dict) for line in islice(_lines(data, encoding), 1000)):
-            raise InputError(f"{path} is neither JSON nor JSON Lines: {document.cause}")
+            raise InputError(f"{path} {document.cause}")
     return _parsed(_lines(data, encoding), skipped)
 
 
 def parse(text: str) -> object:
     if len(text) > MAX_VALUES and sum(map(text.count, ",[{")) > MAX_VALUES:
-        return Unreadable(len(text), f"one document may hold {MAX_VALUES:,} values, and this holds more")
+        return Unreadable(len(text), f"is over the limit of {MAX_VALUES:,} values in one JSON document")
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
-        return Unreadable(len(text), str(error))
+        return Unreadable(len(text), f"is neither JSON nor JSON Lines: {error}")
 
 
 def _parsed(lines: Iterable[str], skipped: Counter[str]) -> Iterator[object]:

@@ -72,6 +72,10 @@ class Log:
         self.lost[UNKNOWN] += size_of(record)
         self.unknown_kind = self.unknown_kind or kind(record)[:40]
 
+    def skip_malformed(self, record: object) -> None:
+        self.skipped[MALFORMED] += 1
+        self.lost[MALFORMED] += size_of(record)
+
     def cut(self, start: int) -> None:
         del self.messages[start:], self.times[start:]
 
@@ -118,8 +122,7 @@ class Log:
         try:
             yield
         except InputError:
-            self.skipped[MALFORMED] += 1
-            self.lost[MALFORMED] += size_of(record)
+            self.skip_malformed(record)
 
     def drop_orphan_results(self) -> None:
         waiting: Counter[str] = Counter()
