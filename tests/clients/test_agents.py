@@ -5,8 +5,13 @@ PATH=DIR/node_modules/.bin:$PATH unshare -rn sh -c \\
     'ip link set lo up && uv run --offline pytest -m clients tests/clients/test_agents.py'
 """
 
+import contextlib
 import json
+import os
 import re
+import subprocess
+import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -14,6 +19,7 @@ import pytest
 from stepwell.hosts.proxy.run.agents import claude, codex
 from stepwell.hosts.proxy.run.launch import Wish
 from support.model import Model, Reply, Tool, count_tokens
+from support.proxy import until
 from support.real_agents import AGENTS, CLAUDE, CODEX, KEY, OPENCODE, PI, RULE, User, why_not
 from support.wire.agents import SUMMARY, checkpoints_in, handle_in
 from support.work import prose
@@ -220,3 +226,39 @@ def test_our_table_has_the_windows_that_codex_lists(tmp_path, agent):
     listed = json.loads(User(tmp_path, agent).call("codex", "debug", "models", "--bundled").stdout)["models"]
     believed = codex.launch(Wish([], {"CODEX_HOME": str(tmp_path)}, "", tmp_path)).believed
     assert listed and all(believed(model["slug"]) == model["context_window"] for model in listed)
+
+
+@each(*AGENTS)
+def test_on_a_terminal_nothing_of_ours_shows_until_the_agent_has_gone(tmp_path, agent):
+    import termios
+
+    def read():
+        with contextlib.suppress(OSError):  # It ends when the last program has let go of the terminal.
+            while chunk := os.read(keyboard, 65_536):
+                screen.extend(chunk)
+                os.write(keyboard, b"\x1b[1;1R" * chunk.count(b"\x1b[6n"))  # Where the cursor is.
+
+    with Model(lambda call: Reply("Done." if has_tools(call) else "A title")) as model:
+        user, screen = User(tmp_path, agent, model.url), bytearray()
+        user.settle_in()
+        keyboard, terminal = os.openpty()
+        termios.tcsetwinsize(terminal, (40, 120))
+        words = [sys.executable, "-m", "stepwell", "run", agent.name, *["--prompt"] * (agent is OPENCODE)]
+        process = subprocess.Popen(
+            [*words, "Hello."],
+            cwd=user.folder,
+            env=user.environment | {"TERM": "xterm-256color"},
+            preexec_fn=lambda: os.login_tty(terminal),
+            pass_fds=[terminal],
+        )
+        os.close(terminal)
+        (reader := threading.Thread(target=read, daemon=True)).start()
+        try:
+            until(lambda: b"Done." in screen or process.poll() is not None, 150)
+            assert b"stepwell: " not in screen
+        finally:
+            process.terminate()
+            process.wait(60)
+            reader.join(10)
+    assert any("search_context" in declared(call) for call in model.calls)
+    assert re.search(rb"stepwell: 0 commits in \d requests?; .*`stepwell panel`\r?\n", screen)

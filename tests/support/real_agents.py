@@ -140,6 +140,14 @@ class User:
             self.written[path] = content if isinstance(content, str) else json.dumps(content)
             path.write_text(self.written[path])
 
+    def settle_in(self):
+        """Answer what the agents ask at their first start on a terminal."""
+        state = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": [KEY]}}
+        state["projects"] = {str(self.folder): {"hasTrustDialogAccepted": True}}
+        config = self.written.get(self.own / ".codex/config.toml", "")
+        trust = f"projects.'{self.folder}'.trust_level = 'trusted'"
+        self.write({".claude.json": state, ".codex/config.toml": f"{config}\n{trust}"})
+
     def call(self, *words):
         ran = subprocess.run(
             list(map(str, words)),
