@@ -1,7 +1,7 @@
 """The time from a command to the agent's first request, under `stepwell run` and without it.
 
-Run `python benchmarks/start.py [AGENT...]` as tests/clients/test_agents.py says: with the agents on PATH, in a
-network namespace. The two sides take turns, after one round that fills the caches.
+Run `python benchmarks/start.py [AGENT...]` as tests/clients/test_agents.py says: with the agents on PATH, in
+a network namespace. The two sides take turns, after one round that fills the caches.
 """
 
 import sys

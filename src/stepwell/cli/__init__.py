@@ -1,56 +1,12 @@
-"""The `stepwell` command. Each command imports what it needs when it runs, so that --help is quick."""
+"""The `stepwell` command."""
 
 import contextlib
 import io
 import sys
-from typing import Annotated
 
-import typer
-
-from stepwell._version import VERSION
-from stepwell.cli import config, conversations, dsh, mcp, panel, pins, proxy, replay, run
 from stepwell.cli.output import tell
+from stepwell.cli.run import run_if_plain
 from stepwell.errors import StepwellError
-
-app = typer.Typer(
-    help="Keeps long LLM conversations inside their context window.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-)
-# All that follows the name of the agent is the agent's.
-app.command(context_settings={"allow_interspersed_args": False})(run.run)
-app.command()(replay.replay)
-app.command("list")(conversations.list_conversations)
-app.command()(conversations.status)
-app.command()(conversations.search)
-app.command()(conversations.decompress)
-app.command()(conversations.export)
-app.command()(conversations.forget)
-app.command()(pins.pin)
-app.command()(pins.pins)
-app.command()(pins.unpin)
-app.command()(proxy.proxy)
-app.command()(mcp.mcp)
-app.command()(panel.panel)
-app.add_typer(config.app, name="config")
-app.add_typer(dsh.app, name="dsh")
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(VERSION)
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
-    ] = False,
-) -> None:
-    pass
 
 
 def main() -> None:
@@ -59,6 +15,9 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
+        run_if_plain(sys.argv[1:])
+        from stepwell.cli.app import app
+
         app(prog_name="stepwell")
     except StepwellError as error:
         tell(error)

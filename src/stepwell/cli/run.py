@@ -1,10 +1,9 @@
 """`stepwell run`: a real agent, with a proxy of its own."""
 
 import contextlib
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import TYPE_CHECKING, NoReturn
 
 from stepwell.cli.output import tell
 
@@ -15,30 +14,30 @@ if TYPE_CHECKING:
 _WARNING_CHARS = 240
 
 
-def run(
-    agent: Annotated[str, typer.Argument(metavar="AGENT", help="claude, codex, opencode or pi.")],
-    arguments: Annotated[
-        list[str] | None, typer.Argument(metavar="[ARGS]...", help="The agent's own.")
-    ] = None,
-    upstream: Annotated[
-        str | None, typer.Option(metavar="URL", help="The provider's address. Default: the agent's own.")
-    ] = None,
-    window: Annotated[
-        str | None, typer.Option(metavar="N", help="The context window in tokens. Default: the agent's own.")
-    ] = None,
-) -> None:
-    """Run Claude Code, Codex, OpenCode or pi, with compaction and recall."""
+def run_if_plain(words: Sequence[str]) -> None:
+    """The parser would take a third of the time before the agent starts, so the usual form skips it."""
+    if words[:1] != ["run"]:
+        return
+    flags, at = {}, 1
+    while words[at + 2 :] and words[at] in ("--upstream", "--window"):
+        flags[words[at]] = words[at + 1]
+        at += 2
+    if words[at:] and not words[at].startswith("-"):
+        run_agent(words[at], words[at + 1 :], flags.get("--upstream"), flags.get("--window"))
+
+
+def run_agent(agent: str, arguments: Sequence[str], upstream: str | None, window: str | None) -> NoReturn:
     from stepwell.cli.window import window_tokens
+    from stepwell.hosts.proxy.address import checked
     from stepwell.hosts.proxy.run import session
     from stepwell.hosts.proxy.run.process import end_as
-    from stepwell.hosts.proxy.upstream import base_url
     from stepwell.settings.home import default_home
     from stepwell.tower.tokens import LEAST_WINDOW
 
-    address = None if upstream is None else str(base_url(upstream, "--upstream"))
+    address = None if upstream is None else checked(upstream, "--upstream")
     tokens = None if window is None else window_tokens(window, LEAST_WINDOW)
     home = default_home()
-    ending = session.run(home, agent, arguments or [], address, tokens, tell)
+    ending = session.run(home, agent, arguments, address, tokens, tell)
     with contextlib.suppress(OSError):  # The terminal may be gone.
         tell(_closing(ending, home))
     end_as(ending.status)

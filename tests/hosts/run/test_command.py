@@ -93,7 +93,7 @@ def test_a_task_is_compacted_recalled_and_resumed_and_each_run_ends_with_its_own
         flags = ["--upstream", f"{model.url}/v1", "--window", "16k", "claude"]
         first = start(_WORKING, *flags, *words)
         out, closing = first.communicate("Read the notes.")
-        again = start(_WORKING, *flags).communicate("Thank you.")[1]
+        again = start(_WORKING, "--window=16k", *flags[:2], "claude", "--help").communicate("Thank you.")[1]
 
     assert (first.returncode, json.loads(out)) == (7, words) and not model.refused
     assert len(model.main) == 33 and "in the lantern" in model.main[-1].results[-1]
@@ -199,4 +199,4 @@ def test_neither_the_start_nor_the_door_waits_for_a_heavy_import():
     loaded = subprocess.check_output(
         [sys.executable, "-c", f"import {names}; print(*sys.modules)"], text=True
     )
-    assert not {"aiohttp", "asyncio", "pydantic", "sqlite3", "stepwell.engine"} & set(loaded.split())
+    assert not {"aiohttp", "asyncio", "pydantic", "sqlite3", "stepwell.engine", "typer"} & set(loaded.split())

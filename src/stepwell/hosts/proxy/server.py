@@ -1,4 +1,4 @@
-"""Putting the proxy together, and running it."""
+"""`stepwell proxy`: one upstream, with the panel and the sweep."""
 
 import asyncio
 import contextlib
@@ -6,21 +6,18 @@ import logging
 import signal
 import sys
 from collections.abc import AsyncIterator, Callable
-from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 from aiohttp import web
 from yarl import URL
 
-from stepwell.engine import Engine, Host
+from stepwell.engine import Engine
 from stepwell.errors import InputError
 from stepwell.hosts.proxy import recall
-from stepwell.hosts.proxy.compactor import Compactor
-from stepwell.hosts.proxy.relay import Relay
-from stepwell.hosts.proxy.summarizer import Summaries
 from stepwell.hosts.proxy.upkeep import ProxyLive, ProxySweep
 from stepwell.hosts.proxy.windows import Windows, catalogued
+from stepwell.hosts.proxy.workshop import HOST, answering, workshop
 from stepwell.panel.handler import Panel
 from stepwell.panel.server import mount
 from stepwell.reading import mcp
@@ -29,12 +26,7 @@ from stepwell.transport import Transport
 
 log = logging.getLogger(__name__)
 
-HOST = Host("proxy", handles=True, typed_pins=True, carries=True, resends=True)
-
 _PANEL = "/_stepwell/"
-_HEADER_BYTES = 65_536
-_THREADS = 256
-"""Made as they are needed. A request that waits for its conversation must not keep another's waiting."""
 _PARTING_SECONDS = 120
 """How long replies that are under way may take to finish, once the proxy is told to end."""
 
@@ -46,45 +38,6 @@ class Running:
     engine: Engine
     sweeper: Sweeper
     busy: Callable[[str], bool]
-
-
-@dataclass(frozen=True, slots=True)
-class Workshop:
-    """What all the upstreams of one process share."""
-
-    engine: Engine
-    client: Transport
-    workers: Executor
-    summaries: Summaries
-
-    def relay(self, upstream: URL, bound: str, windows: Windows) -> tuple[Relay, Compactor]:
-        compactor = Compactor(self.engine, upstream.host or "", windows, self.summaries)
-        return Relay(upstream, bound, self.client, compactor, self.workers), compactor
-
-
-@contextlib.asynccontextmanager
-async def workshop(engine: Engine, client: Transport) -> AsyncIterator[Workshop]:
-    """It closes the client. By its end, every reply has been accounted for."""
-    async with contextlib.aclosing(client):
-        with ThreadPoolExecutor(_THREADS, "compactor") as workers:
-            yield Workshop(engine, client, workers, Summaries())
-
-
-@contextlib.asynccontextmanager
-async def answering(app: web.Application, parting: float) -> AsyncIterator[web.AppRunner]:
-    runner = web.AppRunner(
-        app,
-        access_log=None,  # A query may hold a key.
-        handler_cancellation=True,
-        auto_decompress=False,
-        max_field_size=_HEADER_BYTES,
-        shutdown_timeout=parting / 2,  # aiohttp waits that long twice.
-    )
-    await runner.setup()
-    try:
-        yield runner
-    finally:
-        await runner.cleanup()
 
 
 @contextlib.asynccontextmanager

@@ -6,6 +6,7 @@ from multidict import CIMultiDict, MultiMapping
 from yarl import URL
 
 from stepwell.errors import InputError
+from stepwell.hosts.proxy.address import checked
 
 _HOP_BY_HOP = {
     "connection",
@@ -22,17 +23,10 @@ _HOP_BY_HOP = {
 
 
 def base_url(text: str, what: str) -> URL:
-    """The text is never repeated in an error, since it may hold a key."""
     try:
-        url = URL(text.strip())
-        usable = url.scheme in ("http", "https") and bool(url.host) and url.port is not None
+        return URL(checked(text, what))
     except ValueError:
-        usable = False
-    if not usable:
-        raise InputError(f"{what} must be an http or https address, such as https://api.deepseek.com")
-    if url.user or url.password or url.query_string or url.fragment:
-        raise InputError(f"{what} takes no user name, password or query; clients send their own credentials")
-    return url
+        raise InputError(f"{what} has a host name that cannot be used") from None
 
 
 def joined(base: URL, path: str) -> URL:

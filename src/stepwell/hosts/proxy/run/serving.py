@@ -24,8 +24,8 @@ from stepwell.hosts.proxy.run.head_start import HeadStarts
 from stepwell.hosts.proxy.run.launch import Launch
 from stepwell.hosts.proxy.run.routing import onward
 from stepwell.hosts.proxy.run.tally import Tally, TallyingEngine
-from stepwell.hosts.proxy.server import HOST, answering, workshop
 from stepwell.hosts.proxy.windows import Windows
+from stepwell.hosts.proxy.workshop import HOST, answering, workshop
 from stepwell.transport import Transport
 
 _BOUND = "127.0.0.1"

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from stepwell.errors import InputError
+from stepwell.hosts.proxy.address import checked
 from stepwell.hosts.proxy.run.launch import (
     Destination,
     Headers,
@@ -23,7 +24,6 @@ from stepwell.hosts.proxy.run.launch import (
     tokens,
 )
 from stepwell.hosts.proxy.run.network import bypassing, proxies_in
-from stepwell.hosts.proxy.upstream import base_url
 from stepwell.reading import mcp
 
 _BASE_URL = "ANTHROPIC_BASE_URL"
@@ -52,7 +52,7 @@ def launch(wish: Wish) -> Launch:
     env = {name: str(value) for name, value in table(settings, "env").items()}
     if cloud := next((name for name in _CLOUDS if _on(env, f"CLAUDE_CODE_USE_{name}")), None):
         raise InputError(f"CLAUDE_CODE_USE_{cloud} is set, and only Anthropic's own protocol is relayed")
-    upstream = str(base_url(env.get(_BASE_URL) or _ANTHROPIC, _BASE_URL))
+    upstream = checked(env.get(_BASE_URL) or _ANTHROPIC, _BASE_URL)
     if wish.upstream:
         upstream = api_base(wish.upstream, anthropic=True).removesuffix("/v1")
 

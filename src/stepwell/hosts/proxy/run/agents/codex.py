@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from stepwell.errors import InputError
+from stepwell.hosts.proxy.address import checked
 from stepwell.hosts.proxy.run.launch import (
     Destination,
     Headers,
@@ -21,7 +22,6 @@ from stepwell.hosts.proxy.run.launch import (
     taken,
     tokens,
 )
-from stepwell.hosts.proxy.upstream import base_url
 from stepwell.reading import mcp
 
 _OPENAI, _CHATGPT = "https://api.openai.com/v1", "https://chatgpt.com/backend-api/codex"
@@ -48,7 +48,7 @@ def launch(wish: Wish) -> Launch:
     home = Path(wish.environment.get("CODEX_HOME") or Path.home() / ".codex")
     config = _config(wish, home)
     key, own = _provider(wish, config)
-    base = api_base(wish.upstream, anthropic=False) if wish.upstream else own and str(base_url(own, key))
+    base = api_base(wish.upstream, anthropic=False) if wish.upstream else own and checked(own, key)
     listed = _listed(home, config)
 
     def believed(model: str) -> int | None:

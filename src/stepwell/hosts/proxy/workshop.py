@@ -1,0 +1,61 @@
+"""The parts of a proxy that `stepwell proxy` and `stepwell run` have in common."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import dataclass
+
+from aiohttp import web
+from yarl import URL
+
+from stepwell.engine import Engine, Host
+from stepwell.hosts.proxy.compactor import Compactor
+from stepwell.hosts.proxy.relay import Relay
+from stepwell.hosts.proxy.summarizer import Summaries
+from stepwell.hosts.proxy.windows import Windows
+from stepwell.transport import Transport
+
+HOST = Host("proxy", handles=True, typed_pins=True, carries=True, resends=True)
+
+_HEADER_BYTES = 65_536
+_THREADS = 256
+"""Made as they are needed. A request that waits for its conversation must not keep another's waiting."""
+
+
+@dataclass(frozen=True, slots=True)
+class Workshop:
+    """What all the upstreams of one process share."""
+
+    engine: Engine
+    client: Transport
+    workers: Executor
+    summaries: Summaries
+
+    def relay(self, upstream: URL, bound: str, windows: Windows) -> tuple[Relay, Compactor]:
+        compactor = Compactor(self.engine, upstream.host or "", windows, self.summaries)
+        return Relay(upstream, bound, self.client, compactor, self.workers), compactor
+
+
+@contextlib.asynccontextmanager
+async def workshop(engine: Engine, client: Transport) -> AsyncIterator[Workshop]:
+    """It closes the client. By its end, every reply has been accounted for."""
+    async with contextlib.aclosing(client):
+        with ThreadPoolExecutor(_THREADS, "compactor") as workers:
+            yield Workshop(engine, client, workers, Summaries())
+
+
+@contextlib.asynccontextmanager
+async def answering(app: web.Application, parting: float) -> AsyncIterator[web.AppRunner]:
+    runner = web.AppRunner(
+        app,
+        access_log=None,  # A query may hold a key.
+        handler_cancellation=True,
+        auto_decompress=False,
+        max_field_size=_HEADER_BYTES,
+        shutdown_timeout=parting / 2,  # aiohttp waits that long twice.
+    )
+    await runner.setup()
+    try:
+        yield runner
+    finally:
+        await runner.cleanup()
