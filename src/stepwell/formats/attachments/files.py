@@ -11,8 +11,8 @@ import sys
 import threading
 from collections import OrderedDict
 from dataclasses import dataclass
-from pathlib import Path
 
+from stepwell.formats.attachments import extract
 from stepwell.formats.fields import Raw
 
 log = logging.getLogger(__name__)
@@ -122,7 +122,7 @@ def _text(data: bytes, declared: str) -> str:
 
 def _extracted(kind: str, data: bytes) -> tuple[list[Raw], bool]:
     """The findings, and whether they are all."""
-    command = [sys.executable, "-P", str(Path(__file__).with_name("extract.py")), kind]
+    command = [sys.executable, "-P", extract.__file__, kind]
     try:
         done = subprocess.run(command, input=data, capture_output=True, timeout=_PATIENCE, check=False)
         printed, whole, cause = done.stdout, done.returncode == 0, done.stderr[-300:].decode(errors="replace")
