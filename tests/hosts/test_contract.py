@@ -29,15 +29,16 @@ def states(host):
 
 def test_a_pin_outlasts_commits_until_it_is_unpinned(host):
     host.configure(triggerTokens=5000, retainRecentGroups=2)
+    host.agent.patient = True
     host.turn("Read the notes.")
     host.pin(RULE)
-    calls = host.work(22)
+    calls = host.work(9, characters=3000)
     assert "[b0" in calls[-1].text and all(pinned(call) == [RULE] for call in calls)
     assert host.status()["pins"] == [RULE]
 
     host.unpin(RULE)
     # DSH shows pins as a message of its log, which stays until a commit covers it.
-    assert not pinned(host.work(30 if isinstance(host, Dsh) else 0)[-1])
+    assert not pinned(host.work(10 if isinstance(host, Dsh) else 0, characters=3000)[-1])
     assert host.status()["pins"] == [] and not host.model.refused
 
 
@@ -56,7 +57,7 @@ def test_the_command_line_pins_where_the_archive_is_the_record(host):
 
 def test_an_overflow_is_retried_and_teaches_a_window_that_can_be_reset(host):
     host.model.window = 13_000
-    calls = host.work(32, RULE)
+    calls = host.work(20, RULE, 2400)
     (refused,) = host.model.refused
     retry = calls[calls.index(refused) + 1]
     assert retry.status == 200 and retry.tokens < refused.tokens and RULE in calls[-1].text
@@ -80,7 +81,7 @@ def test_the_end_of_a_turn_commits_what_became_ready_during_it(host):
 
     host.configure(triggerTokens=5000, retainRecentGroups=2, observerConcurrency=100)
     host.agent.summarize = lambda call: Reply("Some notes were read.", hang=True)
-    calls = host.turn("Read the notes.", [*host.agent.readings(16), once_summaries_are_in])
+    calls = host.turn("Read the notes.", [*host.agent.readings(8, 3000), once_summaries_are_in])
     assert "[b0" not in calls[-1].text
     until(lambda: "in context" in states(host))
     assert host.model.main == calls
@@ -95,7 +96,7 @@ def test_cached_usage_is_counted(host):
 
 def test_a_models_policy_applies_to_that_model_alone(host):
     host.configure(modelPolicies=[{"model": "another", "triggerTokens": 3000}], retainRecentGroups=2)
-    assert "[b0" not in host.work(12)[-1].text and host.status()["lines"]["trigger"] > 10_000
+    assert "[b0" not in host.work(6, characters=3000)[-1].text and host.status()["lines"]["trigger"] > 10_000
 
     host.configure(modelPolicies=[{"model": MODEL, "triggerTokens": 3000}])
     host.turn("Go on.")
@@ -107,8 +108,9 @@ def test_a_models_policy_applies_to_that_model_alone(host):
 def test_what_the_user_refers_to_comes_back_by_itself_and_the_cache_holds(host):
     fact = "The whimbrel gateway listens on port 7391."
     host.configure(triggerTokens=5000, retainRecentGroups=2)
+    host.agent.patient = True
     host.turn("Read the notes.", [host.agent.reading(fact)])
-    until(lambda: fact not in host.work(12)[-1].text)
+    until(lambda: fact not in host.work(7, characters=3000)[-1].text)
     assert RECALLED not in host.turn("Continue.")[0].text
 
     host.configure(triggerTokens=None)

@@ -7,6 +7,8 @@ from support.model import Reply, Tool
 from support.proxy import until
 
 TRIGGER = 12_000
+LARGE = 4500
+"""The characters of a step, where it does not matter when and how often summaries are asked for."""
 
 
 @pytest.fixture
@@ -24,10 +26,10 @@ def is_warm(call):
     return "<history>" not in call.text
 
 
-def work_until(host, condition):
+def work_until(host, condition, characters=1500):
     """In short turns, after each of which the summaries come in."""
     for _ in range(40):
-        host.work(2, "Continue.")
+        host.work(2, "Continue.", characters)
         host.settle()
         if condition():
             return
@@ -66,7 +68,7 @@ def test_a_warm_call_is_an_earlier_request_and_one_instruction(host):
     assert call.usage.cached >= earlier.tokens
     assert host.status()["observerSpend"]["cached"] == call.usage.cached
 
-    work_until(host, lambda: committed(host))
+    work_until(host, lambda: committed(host), LARGE)
     assert "The whimbrel notes were read." in host.model.main[-1].text
 
 
@@ -101,7 +103,7 @@ def test_distill_early_begins_at_the_target(host):
 
 @pytest.mark.parametrize("host", HOSTS, indirect=True)
 def test_what_is_ready_is_committed_below_the_trigger_once_the_cache_has_expired(host):
-    work_until(host, lambda: host.status()["blocks"])
+    work_until(host, lambda: host.status()["blocks"], LARGE)
     assert "[b0" not in host.turn("Continue.")[0].text and history(host) < TRIGGER
 
     host.configure(modelPolicies=[{"model": MODEL, "prices": {"cacheSeconds": 0}}])
@@ -110,7 +112,7 @@ def test_what_is_ready_is_committed_below_the_trigger_once_the_cache_has_expired
 
 @pytest.mark.parametrize("host", HOSTS, indirect=True)
 def test_the_bill_is_what_the_provider_reported(host):
-    work_until(host, lambda: committed(host))
+    work_until(host, lambda: committed(host), LARGE)
 
     def cost(calls):
         usages = [call.usage for call in calls]

@@ -10,7 +10,7 @@ import zstandard
 from stepwell.archive.migrations import MIGRATIONS
 from stepwell.archive.store import FILE_NAME
 from support.history import SUMMARY, Talk, answer, text_of, user
-from support.work import assert_reopens, checkpoints, rewrites, workplace
+from support.work import assert_reopens, brisk, checkpoints, rewrites
 
 each_format = pytest.mark.parametrize("number", range(1, len(MIGRATIONS) + 1))
 
@@ -42,7 +42,7 @@ def test_an_archive_gives_the_same_request_and_every_original_and_goes_on(tmp_pa
 
 @each_format
 def test_a_dsh_session_opens_with_its_blocks_and_pins(tmp_path, number):
-    with workplace(tmp_path) as agent:
+    with brisk(tmp_path) as agent:
         box = agent.box
         text = stored(number, "dsh-session.jsonl").replace(
             b"{work}", json.dumps(str(box.work))[1:-1].encode()
@@ -65,6 +65,6 @@ def test_a_dsh_session_opens_with_its_blocks_and_pins(tmp_path, number):
                 assert f"m{block['first']:05d}" in agent.use(
                     session, "decompress", blockId=f"b{block['id']:05d}"
                 )
-            calls = agent.run(session, "Go on.", agent.readings(25))
+            calls = agent.run(session, "Go on.", agent.overfill())
             assert rewrites(calls) and "端口用 8150。" in calls[-1].text
         assert_reopens(box, id)

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import sqlite3
 import threading
 from types import SimpleNamespace
 
@@ -13,13 +12,12 @@ from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 
 from stepwell import Stepwell
-from stepwell.archive.store import FILE_NAME
 from stepwell.hosts.langchain import StepwellMiddleware
 from stepwell.settings.saved import Config
 from support.cli import stepwell
 from support.model import Model
-from support.proxy import KEY, Proxy, until
-from support.work import Agent, workplace
+from support.proxy import KEY, Proxy
+from support.work import Agent, settle, workplace
 
 MODEL = "deepseek-flash"
 WINDOW = 32_000
@@ -40,7 +38,7 @@ class Hosted(contextlib.ExitStack):
         super().__enter__()
         self.agent = Agent()
         self.model = self.enter_context(Model(self.agent, window=WINDOW))
-        self.agent.box = SimpleNamespace(work=self.root, model=self.model)
+        self.agent.box = SimpleNamespace(work=self.root, home=self.home, model=self.model)
         self.start()
         return self
 
@@ -51,8 +49,8 @@ class Hosted(contextlib.ExitStack):
         self.run(text)
         return self.model.main[before:]
 
-    def work(self, steps, text="Go on."):
-        return self.turn(text, self.agent.readings(steps))
+    def work(self, steps, text="Go on.", characters=1500):
+        return self.turn(text, self.agent.readings(steps, characters))
 
     def read(self, file_path):
         return (self.root / file_path).read_text(encoding="utf-8")
@@ -64,9 +62,7 @@ class Hosted(contextlib.ExitStack):
         return stepwell(self.home, "status", "--json").json["conversation"]
 
     def settle(self):
-        """Until no summary is under way."""
-        with contextlib.closing(sqlite3.connect(self.home / FILE_NAME)) as archive:
-            until(lambda: not archive.execute("SELECT 1 FROM claims").fetchall())
+        settle(self.home)
 
     def pin(self, text):
         self.turn(f"/pin {text}")
@@ -171,7 +167,7 @@ class LangChain(Hosted):
 
 class Dsh(Hosted):
     def __enter__(self):
-        self.agent = self.enter_context(workplace(self.root, window=WINDOW, reserve=RESERVE))
+        self.agent = self.enter_context(workplace(self.root, window=WINDOW, reserve=RESERVE, reuse=True))
         self.model = self.agent.box.model
         self.session = self.enter_context(self.agent.box.start()).session()
         return self

@@ -5,9 +5,11 @@ import itertools
 import json
 import random
 import re
+import sqlite3
 from collections import defaultdict, deque
 
-from support.dsh import Sandbox
+from stepwell.archive.store import FILE_NAME
+from support.dsh import Sandbox, wait_for
 from support.model import Model, Reply, Tool
 
 _ENGLISH = "the a of ledger queue retry worker shard index cache flush token reads holds sends late"
@@ -28,17 +30,20 @@ class Agent:
     """The model's script. It gives each session's queued replies in turn, then "Done."
 
     Replies queued under `None` go to a session that has no queue of its own yet, such as a subagent.
+    If `patient`, it answers only when no summary is under way, so commits fall alike on any machine.
     """
 
     def __init__(self, summarize=lambda call: Reply("Some notes were read.")):
         self.summarize = summarize
         self.queues = defaultdict(deque)
-        self.box = None
+        self.box, self.patient = None, False
         self._numbers = itertools.count(1)
 
     def __call__(self, call):
         if call.summary:
             return self.summarize(call)
+        if self.patient:
+            settle(self.box.home)
         if call.session not in self.queues:
             self.queues[call.session] = self.queues.pop(None, deque())
         reply = self.queues[call.session].popleft() if self.queues[call.session] else Reply("Done.")
@@ -52,6 +57,10 @@ class Agent:
 
     def readings(self, count, characters=1500, chinese=False, **reply):
         return [self.reading(prose(next(self._numbers), characters, chinese), **reply) for _ in range(count)]
+
+    def overfill(self):
+        """Readings that carry a session in a `brisk` place of the usual window to a commit."""
+        return self.readings(8, 6000)
 
     def run(self, session, prompt, replies=()):
         """One turn, which must complete. Returns its main calls."""
@@ -79,6 +88,22 @@ def workplace(root, profile="sdk", window=32_000, settings=None, **sandbox):
         if settings:
             configure(agent.box, **settings)
         yield agent
+
+
+@contextlib.contextmanager
+def brisk(root, profile="sdk", window=32_000, settings=None, **sandbox):
+    """A `workplace` in which a commit takes few steps: DSH is reused, and the agent is patient."""
+    settings = {"retainRecentGroups": 2, **(settings or {})}
+    with workplace(root, profile, window, settings, reuse=True, **sandbox) as agent:
+        agent.patient = True
+        yield agent
+
+
+def settle(home):
+    """Until no summary is under way."""
+    if (home / FILE_NAME).exists():
+        with contextlib.closing(sqlite3.connect(home / FILE_NAME)) as archive:
+            wait_for(lambda: not archive.execute("SELECT 1 FROM claims").fetchall(), "the summaries")
 
 
 def configure(box, **settings):

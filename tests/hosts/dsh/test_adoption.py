@@ -4,16 +4,16 @@ import re
 import shutil
 
 from support.model import Reply
-from support.work import assert_reopens, checkpoints, rewrites, workplace
+from support.work import assert_reopens, brisk, checkpoints, rewrites
 
 
 def test_checkpoints_of_dsh_and_of_the_tower_plugin_are_adopted(tmp_path):
-    with workplace(tmp_path, None) as agent:
+    with brisk(tmp_path, None) as agent:
         box = agent.box
         with box.start() as dsh:
             native, tower = dsh.session(), dsh.session()
             agent.summarize = lambda call: Reply("DSH summarized this by itself.")
-            agent.run(native, "The kestrel comes first.", agent.readings(30, 3000))
+            agent.run(native, "The kestrel comes first.", agent.readings(13, 6500))
             assert checkpoints(native.events()) == ["DSH summarized this by itself."]
             agent.summarize = lambda call: Reply("[b00007 · T1 · 12 items] The old plugin wrote this.")
             agent.run(tower, "The lapwing comes first.", agent.readings(5))
@@ -29,7 +29,7 @@ def test_checkpoints_of_dsh_and_of_the_tower_plugin_are_adopted(tmp_path):
             )
             assert "The lapwing comes first." in agent.use(tower, "decompress", blockId="b00007")
 
-            calls = agent.run(tower, "The merlin comes second.", agent.readings(30))
+            calls = agent.run(tower, "The merlin comes second.", agent.overfill())
             ours = [int(text[2:7]) for text in checkpoints(tower.events()) if "old plugin wrote" not in text]
             assert rewrites(calls) and min(ours) > 7, "ids are never reused"
 
@@ -37,7 +37,7 @@ def test_checkpoints_of_dsh_and_of_the_tower_plugin_are_adopted(tmp_path):
             assert tower.command("/compact")["kind"] == "success"
             agent.summarize = lambda call: Reply("Some notes were read.")
             assert "The merlin comes second." in agent.use(tower, "search_context", query="merlin")
-            calls = agent.run(tower, "Go on.", agent.readings(30))
+            calls = agent.run(tower, "Go on.", agent.overfill())
             assert "merlin" not in calls[0].text.partition("Look it up.")[0]
             for kept in ("The user ran the compact command.", '"The lapwing comes first."'):
                 assert kept in calls[-1].text, "the next commit adds the user's words to DSH's summary"
@@ -52,15 +52,15 @@ def test_the_archive_is_rebuilt_from_the_log_with_or_without_our_records(tmp_pat
         other = {"type": "plugin:other/note", "data": {}}
         return [event | other if event["type"].startswith("plugin:stepwell/") else event for event in events]
 
-    with workplace(tmp_path) as agent:
+    with brisk(tmp_path) as agent:
         box, last, shown = agent.box, {}, {}
         with box.start() as dsh:
             kept, stripped = dsh.session(), dsh.session()
             for session in (kept, stripped):
-                calls = agent.run(session, "The nightjar comes first.", agent.readings(40))
+                calls = agent.run(session, "The nightjar comes first.", agent.overfill())
                 # Stop well below the trigger: the calibration goes with the archive.
                 while not rewrites(calls[-3:]):
-                    calls += agent.run(session, "Go on.", agent.readings(1))
+                    calls += agent.run(session, "Go on.", agent.readings(1, 6000))
                 last[session.id] = calls[-1]
                 shown[session.id] = re.findall(r"\[(b\d{5}) · T", last[session.id].text)
         box.rewrite_log(stripped.id, strip)
@@ -73,7 +73,7 @@ def test_the_archive_is_rebuilt_from_the_log_with_or_without_our_records(tmp_pat
                 assert "The nightjar comes first." in agent.use(session, "search_context", query="nightjar")
                 for block in shown[id]:
                     assert re.search(r"m\d{5}", agent.use(session, "decompress", blockId=block))
-                calls = agent.run(session, "Go on.", agent.readings(40))
+                calls = agent.run(session, "Go on.", agent.overfill())
                 assert rewrites(calls) and "The nightjar comes first." in calls[-1].text
                 assert session.command("/stepwell")["kind"] == "success"
         assert all(shown.values()) and not box.model.refused

@@ -32,18 +32,18 @@ def doctor(box):
     ("spoil", "said"), [(zero_a_page, "is damaged"), long(make_newer, "a newer Stepwell")]
 )
 def test_an_unusable_archive_is_named_and_a_new_one_is_built_from_the_log(tmp_path, spoil, said):
-    with workplace(tmp_path) as agent:
+    with workplace(tmp_path, reuse=True) as agent:
         box = agent.box
         with box.start() as dsh:
             session = dsh.session()
-            agent.run(session, "Start.", [agent.reading("osprey"), *agent.readings(15, 3000)])
+            agent.run(session, "Start.", [agent.reading("osprey"), *agent.readings(7, 6500)])
         assert doctor(box).returncode == 0
         spoil(box.home)
         checked = doctor(box)
         assert checked.returncode == 1 and said in checked.stdout
         with box.start() as dsh:
             session = dsh.resume(session.id)
-            agent.run(session, "Go on.", [agent.reading("puffin"), *agent.readings(25, 3000)])
+            agent.run(session, "Go on.", [agent.reading("puffin"), *agent.readings(11, 6500)])
             assert any(said in text for text in told(session))
         for path in list(box.home.glob(f"{ARCHIVE}*")):
             path.rename(tmp_path / path.name)

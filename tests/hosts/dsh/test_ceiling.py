@@ -5,7 +5,7 @@ from support.work import assert_reopens, prose, workplace
 
 
 def test_oversized_messages_and_results_are_clipped_and_a_relays_refusal_is_retried_once(tmp_path):
-    with workplace(tmp_path, window=24_000) as agent:
+    with workplace(tmp_path, window=24_000, reuse=True) as agent:
         box = agent.box
         with box.start() as dsh:
             pasted, printed, relayed = dsh.session(), dsh.session(), dsh.session()

@@ -44,13 +44,13 @@ def expect_another_api(bundle):
     ids=["no python", "other version", "other host"],
 )
 def test_without_a_usable_sidecar_dsh_compacts_by_itself(tmp_path, spoil, problem, fix):
-    with workplace(tmp_path, None) as agent:
+    with workplace(tmp_path, None, reuse=True) as agent:
         box = agent.box
         spoil(box.install())
         agent.summarize = by_author
         with box.start() as dsh:
             session = dsh.session()
-            agent.run(session, "Read the notes.", agent.readings(30, 3000))
+            agent.run(session, "Read the notes.", agent.readings(13, 6500))
             assert checkpoints(session.events()) == [NATIVE]
             (text,) = told(session)
             assert problem in text and fix in text and str(box.home / "stepwell.log") in text

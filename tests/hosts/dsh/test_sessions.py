@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from support.dsh import MODEL, wait_for
 from support.model import Reply, Tool
-from support.work import assert_reopens, checkpoints, rewrites, workplace
+from support.work import assert_reopens, brisk, checkpoints, rewrites
 
 
 def shown(call):
@@ -13,11 +13,11 @@ def shown(call):
 
 
 def test_many_sessions_at_once_stay_apart_and_a_subagent_has_its_own_tower(tmp_path):
-    with workplace(tmp_path) as agent:
+    with brisk(tmp_path) as agent:
         box = agent.box
         with box.start() as dsh:
             sessions = {word: dsh.session() for word in ("albatross", "bittern", "cormorant", "dunlin")}
-            work = {word: agent.readings(32) for word in sessions}
+            work = {word: agent.overfill() for word in sessions}
             with ThreadPoolExecutor(len(sessions)) as pool:
                 runs = pool.map(lambda w: agent.run(sessions[w], f"The password is {w}.", work[w]), sessions)
                 last = {word: calls[-1] for word, calls in zip(sessions, runs, strict=True)}
@@ -28,13 +28,13 @@ def test_many_sessions_at_once_stay_apart_and_a_subagent_has_its_own_tower(tmp_p
                 assert [other for other in sessions if other in found] == [word]
 
             search = Reply(tools=[Tool("search_context", {"query": "egret albatross"})])
-            agent.queues[None].extend([*agent.readings(32), search])
+            agent.queues[None].extend([*agent.overfill(), search])
             agent.use(sessions["albatross"], "subagent", description="Read", prompt="Look for the egret.")
 
             def finished():
                 ours = {session.id for session in sessions.values()}
                 calls = [call for call in box.model.main if call.session not in ours]
-                return len(calls) == 34 and calls
+                return len(calls) == 10 and calls
 
             child = wait_for(finished, "the subagent's last request")
         assert rewrites(child)
@@ -45,11 +45,11 @@ def test_many_sessions_at_once_stay_apart_and_a_subagent_has_its_own_tower(tmp_p
 
 def test_a_fork_inherits_the_blocks_and_a_smaller_model_is_never_overrun(tmp_path):
     windows = {MODEL: 64_000, "small": 24_000, "tiny": 9_000}
-    with workplace(tmp_path, "web", windows) as agent:
+    with brisk(tmp_path, "web", windows) as agent:
         box, model = agent.box, agent.box.model
         with box.start("web") as dsh:
             parent = dsh.session()
-            calls = agent.run(parent, "Remember the heron.", agent.readings(45, 2500))
+            calls = agent.run(parent, "Remember the heron.", agent.readings(17, 6500))
             fork = parent.fork()
             continued = agent.run(parent, "The parent alone knows the ibis.")
             forked = agent.run(fork, "The fork alone knows the jackdaw.")
@@ -59,10 +59,10 @@ def test_a_fork_inherits_the_blocks_and_a_smaller_model_is_never_overrun(tmp_pat
             assert "parent alone" not in agent.use(fork, "search_context", query="ibis alone")
             assert "fork alone" not in agent.use(parent, "search_context", query="jackdaw alone")
 
-            sizes = (agent.run(fork, "Read on.", agent.readings(1, 2500))[-1].tokens for _ in range(30))
+            sizes = (agent.run(fork, "Read on.", agent.readings(1, 6500))[-1].tokens for _ in range(30))
             assert any(tokens + box.reserve > windows["small"] for tokens in sizes)
             fork.switch_model("small")
-            after = agent.run(fork, "Go on.", agent.readings(12))
+            after = agent.run(fork, "Go on.", agent.readings(3, 6000))
             assert {call.model for call in after} == {"small"} and "Remember the heron." in after[-1].text
             assert not model.refused
 

@@ -15,7 +15,7 @@ WINDOW = 200_000  # In `web`, DSH's own summary asks for 65,536 tokens of output
 @pytest.mark.parametrize("profile", ["sdk", long("web")])
 def test_each_change_reaches_the_live_session(tmp_path, profile):
     row = {"id": "stepwell", "config": {"sweep": False, "retainRecentGroups": 2, "targetRatio": "30%"}}
-    with workplace(tmp_path, profile, WINDOW, patches=[row]) as agent:
+    with workplace(tmp_path, profile, WINDOW, patches=[row], reuse=True) as agent:
         box, model = agent.box, agent.box.model
 
         def grow(steps):
