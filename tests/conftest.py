@@ -1,6 +1,9 @@
+import functools
+import gc
 import os
 import sys
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 # Containers often forbid bytecode. Each of the hundreds of processes that the tests start would then compile
@@ -17,3 +20,25 @@ settings.register_profile(
     "steady", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("steady")
+
+# The tests import many large libraries, whose objects the garbage collector would visit again and again.
+gc.set_threshold(20_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def catalogue_in_this_process():
+    """Stepwell starts a process, for a second, to look up each new model. test_catalogue.py covers that."""
+
+    @functools.cache
+    def ask(provider, model):
+        from stepwell.settings.listing import periods
+
+        return periods(provider, model)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("stepwell.settings.catalogue._ask", ask)
+        yield

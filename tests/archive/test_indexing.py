@@ -18,6 +18,7 @@ from stepwell.archive.search.encoded import without_encoded
 from stepwell.archive.store import FILE_NAME, Archive
 from stepwell.tower.message import Message, Origin
 from support.format_1 import write_format_1
+from support.marks import long
 
 DATA = random.Random(1).randbytes(300_000)
 BASE64 = base64.b64encode(DATA).decode()
@@ -104,18 +105,20 @@ def test_what_only_looks_encoded_is_indexed(text):
 
 
 def test_a_long_text_brings_little_work_to_the_transaction_and_the_rest_follows(archive):
-    short, long = packed("A short one.", LOG)
+    short, large = packed("A short one.", LOG)
     assert not short.partial and short.size < 1000
-    assert long.partial and long.size < len(long.body) + 30_000
+    assert large.partial and large.size < len(large.body) + 30_000
     originals = added(archive, "one", "before", LOG, "after")
     assert (refs(originals, "j3"), refs(originals, "j5999")) == ([2], [])
-    assert [originals.index_more() for _ in range(long.pieces - 1)] == [True] * (long.pieces - 2) + [False]
+    assert [originals.index_more() for _ in range(large.pieces - 1)] == [True] * (large.pieces - 2) + [False]
     assert [refs(originals, query) for query in ("j5999", "queue", "after")] == [[2], [2], [3]]
 
 
-@pytest.mark.parametrize("word", ["w{}", "第{}号"])
-def test_every_phrase_of_a_long_text_is_found(archive, word):
-    words = [word.format(number) for number in range(12_000)]
+@pytest.mark.parametrize(
+    ("word", "count"), [("w{}", 6500), ("第{}号", 1800), long("w{}", 12_000), long("第{}号", 12_000)]
+)
+def test_every_phrase_of_a_long_text_is_found(archive, word, count):
+    words = [word.format(number) for number in range(count)]
     text = " ".join(words)
     assert len(Pieces(text)) > 2
     originals = finished(added(archive, "one", text))

@@ -11,6 +11,7 @@ from stepwell.archive.record import LAST_REF
 from stepwell.archive.store import Archive
 from stepwell.tower.message import Message, Origin
 from support.format_1 import write_format_1
+from support.marks import sizes
 
 FILLER = [f"Step {number} went well, nothing more to tell." for number in range(40)]
 
@@ -203,10 +204,11 @@ _SIGNS = "\"'*^:()-+{}_./\\ \n\x00aBcE1ß中文のİςก้يَשि“”「�
 _TEXTS = st.text(st.sampled_from(_SIGNS) | st.characters(), max_size=30)
 
 
-def test_no_query_is_an_error_and_every_message_is_found_by_its_own_text():
+@sizes("examples", 100, 300)
+def test_no_query_is_an_error_and_every_message_is_found_by_its_own_text(examples):
     with tempfile.TemporaryDirectory() as home, Stepwell(home=home, window=100_000) as well:
 
-        @settings(deadline=None, max_examples=300, derandomize=True, database=None)
+        @settings(deadline=None, max_examples=examples, derandomize=True, database=None)
         @given(_TEXTS, _TEXTS)
         def check(text, query):
             chat = stored(well, [f"{'lorem ' * 50}{text}"])

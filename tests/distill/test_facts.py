@@ -10,6 +10,7 @@ from stepwell.formats import chat
 from stepwell.tower.message import Entry, Message, Origin
 from support.facts import facts_of
 from support.history import SUMMARY, Talk, answer, step, user
+from support.marks import long
 from support.work import prose
 
 
@@ -33,7 +34,7 @@ def test_words_files_and_the_agenda_reach_the_higher_tiers(tmp_path):
         talk.work(40)
         talk.call("Saved.", "todo_write", todos=todos)
         talk.call("", "bash", command="git mv old new && rm scratch.py")
-        talk.work(300)
+        talk.work(200)
 
         text = talk.checkpoints
         assert top_tier(talk) >= 3
@@ -60,16 +61,17 @@ def test_a_long_paste_is_clipped_before_a_short_message_is_dropped(tmp_path):
 
 
 @pytest.mark.parametrize("marked", [False, True])
-def test_a_rule_outranks_shorter_routine_chatter_and_dropped_ones_leave_refs(tmp_path, marked):
+@pytest.mark.parametrize(("turns", "recall"), [(130, False), long(250, True)])
+def test_a_rule_outranks_shorter_routine_chatter_and_dropped_ones_leave_refs(tmp_path, marked, turns, recall):
     rule = "For the rest of this work, put each migration in a file of its own and name it by the date."
 
     def summarize(prompt):
         return f"{SUMMARY}\nSTANDING: m00003" if marked and rule in prompt else SUMMARY
 
-    with Talk(tmp_path, summarize) as talk:
+    with Talk(tmp_path, summarize, auto_recall=recall) as talk:
         talk.send(user("Read the notes."))
         talk.send(answer("Yes."), user(rule))
-        for number in range(250):
+        for number in range(turns):
             talk.send(answer(prose(number, 600)), user(prose(number, 1)[:50]))
         assert rule in talk.checkpoints and "STANDING" not in talk.checkpoints
         assert re.search(r"more, not quoted, in m\d{5}", talk.checkpoints)

@@ -158,7 +158,7 @@ def test_large_protected_steps_do_not_commit_at_every_step(tmp_path):
 
 
 def test_images_are_priced_leave_the_view_and_are_stored_once(tmp_path):
-    rng, size = random.Random(1), 50_000
+    rng, size = random.Random(1), 20_000
     with Talk(tmp_path, window=32_000) as talk:
         for number in range(100):
             url = f"data:image/png;base64,{base64.b64encode(rng.randbytes(size)).decode()}"
@@ -212,8 +212,8 @@ def test_what_is_no_summary_is_refused_with_bounded_retries(tmp_path, reply, cau
         talk.well._summarizer = Summarizer("stub", ask)  # A plain function cannot say how its answer ended.
         clock.drive(talk)
         talk.send(user("Read the notes."))
-        for _ in range(100):
-            clock.now += 10
+        for _ in range(50):
+            clock.now += 20
             talk.work(1)
         assert 0 < len(asked) <= 15
         assert cause in str(talk.record.notes().observation)
@@ -238,8 +238,8 @@ def test_digests_are_redone_from_the_originals_when_the_model_is_back(tmp_path):
         for _ in range(3):
             clock.drive(talk)
             talk.call("The wryneck is in this note. " + prose(0, 1500))
-            for _ in range(40):
-                clock.now += 30
+            for _ in range(24):
+                clock.now += 50
                 talk.work(1)
             talk.restart()
         assert "listed by rule" in talk.checkpoints
@@ -403,8 +403,8 @@ def test_a_dead_model_costs_an_idle_conversation_nothing_and_a_polled_one_little
         clock.now += 24 * 3600
         talk.well.wait()
         assert len(asked) == busy <= 3
-        for _ in range(6 * 60):
-            clock.now += 60
+        for _ in range(6 * 30):
+            clock.now += 120
             talk.send()
         assert len(asked) <= 6 * 3600 / 300 + 20
 

@@ -15,7 +15,7 @@ from stepwell import Stepwell, StepwellError
 from stepwell.engine.hold import Hold
 from stepwell.errors import ArchiveError
 from support.faults import WINDOW, assert_accounted_for, assert_sound, database, exported, history
-from support.history import SUMMARY, Talk, text_of, user
+from support.history import SUMMARY, Talk, step, text_of, user
 from support.marks import long
 from support.model import Model
 from support.proxy import Proxy
@@ -53,10 +53,11 @@ def is_cut_short(work, fault, at, kept):
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # In a generator's clean-up.
 @pytest.mark.parametrize("fault", [KeyboardInterrupt, long(RecursionError)])
 def test_an_edit_is_never_lost_and_the_next_request_is_sound(tmp_path, fault):
-    with Stepwell(home=tmp_path, window=3000, retain_recent_groups=1) as well:
+    with Stepwell(home=tmp_path, window=2000, retain_recent_groups=1) as well:
         chat, at, kept = well.conversation("talk"), 0, []
+        steps = [message for number in range(4) for message in step(number)]
         for round in itertools.count():
-            edited = [user(f"Deploy to site {round}."), *history(0, 8)[1:]]
+            edited = [user(f"Deploy to site {round}."), *steps]
             at += 1 + at // 20
             if not is_cut_short(lambda edited=edited: chat.fit(edited), fault, at, kept):
                 break

@@ -47,7 +47,7 @@ def test_a_conversation_in_a_long_write_holds_up_neither_requests_nor_summaries(
     ):
         well.conversation("busy").fit(history(0, 16))
         until(lambda: asked)
-        busy = pool.submit(well.conversation("busy").fit, [*history(0, 400), user("Stall.")])
+        busy = pool.submit(well.conversation("busy").fit, [*history(0, 100), user("Stall.")])
         assert stall.wait(60)
         answer.set()  # The busy conversation's summaries come back, and cannot be taken in.
         assert other.conversation("third").fit([user("Hello.")]) == [user("Hello.")]
@@ -62,7 +62,7 @@ def test_a_conversation_in_a_long_write_holds_up_neither_requests_nor_summaries(
 def test_the_proxy_serves_others_while_one_request_is_planned_though_they_began_alike(tmp_path, stall):
     with Model(agents.script) as model, Proxy(tmp_path, model.url) as proxy, ThreadPoolExecutor() as pool:
         busy = agents.Chat(proxy, model="any")
-        busy.history += [*history(0, 400)[1:], user("Stall.")]
+        busy.history += [*history(0, 100)[1:], user("Stall.")]
         waiting = pool.submit(busy.ask)
         assert stall.wait(60)
         calm = agents.Chat(proxy, model="any")

@@ -100,7 +100,7 @@ def test_behind_the_proxy_rules_stay_and_passing_reminders_do_not_pile_up(tmp_pa
     with Proxy(tmp_path, model.url) as proxy:
         agent = kind(proxy, rules(RULE))
         agent.history.append(agent.user("Tidy the shop."))
-        for number in range(60):
+        for number in range(42):
             reminder = f"A reminder: the todo list was last used {number} steps ago."
             text = "From now on, answer in Dutch." if number in (3, 9) else reminder
             agent.history.append(

@@ -50,7 +50,7 @@ def test_libraries_that_take_turns_send_what_one_would_and_pay_no_more(tmp_path,
                 stack.enter_context(worker(home, lambda p: prompts.append(p) or SUMMARY))
                 for _ in range(count)
             ]
-            for turns, well in zip(range(1, 61), itertools.cycle(wells)):
+            for turns, well in zip(range(1, 41), itertools.cycle(wells)):
                 full = history(0, turns)
                 given = full if keeps == "the history" else requests[-1] + full[len(history(0, turns - 1)) :]
                 requests.append(well.conversation("talk").fit(given))

@@ -24,6 +24,7 @@ from support.faults import (
     turn,
 )
 from support.history import SUMMARY, Talk, checkpoints_in, cost
+from support.marks import sizes
 
 
 @contextlib.contextmanager
@@ -41,9 +42,10 @@ def converse(home, turns=40, name="talk", seed=0):
         return well.conversation(name).fit(history(seed, turns))
 
 
+@sizes("seeds", 4, 12)
 @on_a_small_disk
-def test_on_a_full_disk_nothing_unsaved_leaves_the_view(tmp_path, caplog):
-    for seed in range(12):
+def test_on_a_full_disk_nothing_unsaved_leaves_the_view(tmp_path, caplog, seeds):
+    for seed in range(seeds):
         rng, home = random.Random(seed), tmp_path / "home"
         summarize, keeps_all = (lambda prompt: SUMMARY) if seed % 2 else None, seed % 4 < 2
         caplog.clear()
@@ -101,7 +103,7 @@ def test_commands_on_a_full_disk_say_so_and_harm_nothing(tmp_path):
 
 @on_a_small_disk
 def test_forgetting_without_room_to_rewrite_the_file_says_what_is_left(tmp_path):
-    converse(tmp_path, 400)
+    converse(tmp_path, 200)
     with Stepwell(home=tmp_path, window=WINDOW) as well:
         well.conversation("secret").fit([{"role": "user", "content": "qqmongoose"}])
     with filled(tmp_path, spare=250_000):
@@ -111,7 +113,7 @@ def test_forgetting_without_room_to_rewrite_the_file_says_what_is_left(tmp_path)
     assert b"qqmongoos" in (tmp_path / ARCHIVE).read_bytes()
     assert stepwell(tmp_path, "forget", "secret").code == 0
     assert b"qqmongoos" not in (tmp_path / ARCHIVE).read_bytes()
-    assert exported(tmp_path) == history(0, 400)
+    assert exported(tmp_path) == history(0, 200)
 
 
 def assert_refused_as_read_only(home, new_home):

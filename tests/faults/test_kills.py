@@ -24,6 +24,7 @@ from support.faults import (
     writer,
 )
 from support.history import checkpoints_in, text_of
+from support.marks import long
 
 KILLS_TO_A_HOME = 5
 
@@ -72,7 +73,7 @@ def test_a_kill_loses_nothing_and_the_next_start_carries_on(tmp_path, seed):
             assert mark(number) in full[hit.index]["content"]
 
 
-@pytest.mark.parametrize("every", [5, 7, 11])
+@pytest.mark.parametrize("every", [5, long(7), long(11)])
 def test_ctrl_c_just_after_a_write_does_not_spoil_the_conversation(tmp_path, monkeypatch, caplog, every):
     """Python acts on a signal when SQLite returns: the change is on the disk, and not yet in memory."""
     writing, writes, interruptions = Database.writing, itertools.count(1), 0

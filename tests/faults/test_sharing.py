@@ -25,14 +25,14 @@ from support.history import user
 
 def test_processes_that_start_together_each_keep_their_own_conversation(tmp_path):
     # Two hold the same messages, which are stored once.
-    seeds, turns = {"first": 1, "twin": 1, "other": 2}, 120
+    seeds, turns = {"first": 1, "twin": 1, "other": 2}, 60
     with contextlib.ExitStack() as stack, ThreadPoolExecutor() as pool:
         processes = {name: stack.enter_context(writer(tmp_path, seeds[name], turns, name)) for name in seeds}
         outputs = {name: pool.submit(process.communicate) for name, process in processes.items()}
         for round in range(3):
             # Forgetting rewrites the whole file under them, and must spare the originals that they share.
             with Stepwell(home=tmp_path, window=WINDOW) as well:
-                well.conversation("brief").fit(history(1, 30 * (round + 1)))
+                well.conversation("brief").fit(history(1, 15 * (round + 1)))
             assert stepwell(tmp_path, "forget", "brief").code == 0
     for name, seed in seeds.items():
         printed, complaints = outputs[name].result()

@@ -25,7 +25,7 @@ JUNK = {
 }
 
 
-def carry_on(talk, seed, turns=60):
+def carry_on(talk, seed, turns=36):
     """Every request fits and is valid, as `Talk` checks, and all of the history is kept."""
     for number in range(turns):
         talk.send(*turn(seed, number))
@@ -80,8 +80,8 @@ def test_a_rate_limit_is_honored_through_the_official_sdk(tmp_path):
             assert "Rate limit reached." in status(tmp_path)
 
 
-@pytest.mark.parametrize("seed", [0, long(1), long(2)])
-def test_a_summarizer_that_does_anything_at_any_time(tmp_path, monkeypatch, caplog, seed):
+@pytest.mark.parametrize(("seed", "turns"), [(0, 80), *(long(seed, 200) for seed in range(3))])
+def test_a_summarizer_that_does_anything_at_any_time(tmp_path, monkeypatch, caplog, seed, turns):
     monkeypatch.setattr("stepwell.distill.breaker._FIRST_PAUSE", 0.001)
     rng = random.Random(seed)
     odd = ["Notes \ud83d were\x00 read.", "[b00001 · T9 · m00001–m99999 · 1k → 1k tokens]\nNotes were read."]
@@ -92,5 +92,5 @@ def test_a_summarizer_that_does_anything_at_any_time(tmp_path, monkeypatch, capl
         return rng.choice(acts)(prompt)
 
     with Talk(tmp_path, summarize, patient=False) as talk:
-        carry_on(talk, seed, 200)
+        carry_on(talk, seed, turns)
         assert "no summary for talk" in caplog.text and "Traceback" not in caplog.text

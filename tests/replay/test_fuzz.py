@@ -11,6 +11,7 @@ from stepwell.formats.logs import export, read_log
 from support import shapes
 from support.cli import EXAMPLE, stepwell
 from support.logs import SAMPLES
+from support.marks import sizes
 
 RECORDED = [json.loads(line) for line in EXAMPLE.read_bytes().splitlines()[:6]]
 EXPORTED = [
@@ -34,11 +35,15 @@ def spliced(draw):
     return data[:start] + draw(st.binary(max_size=4)) + data[start + draw(st.integers(0, 200)) :]
 
 
-@settings(max_examples=120, deadline=None)
-@given(shapes.damaged(LOGS).map(as_lines) | spliced())
-def test_a_damaged_log_is_replayed_or_refused(data):
-    with tempfile.TemporaryDirectory() as folder:
-        log, report = Path(folder, "log"), Path(folder, "out.html")
-        log.write_bytes(data)
-        ran = stepwell(folder, "replay", log, "--window", "2k", "--report", report)
-        assert ran.error if ran.code else report.exists() and "Assumptions" in ran.out
+@sizes("examples", 40, 120)
+def test_a_damaged_log_is_replayed_or_refused(examples):
+    @settings(max_examples=examples)
+    @given(shapes.damaged(LOGS).map(as_lines) | spliced())
+    def check(data):
+        with tempfile.TemporaryDirectory() as folder:
+            log, report = Path(folder, "log"), Path(folder, "out.html")
+            log.write_bytes(data)
+            ran = stepwell(folder, "replay", log, "--window", "2k", "--report", report)
+            assert ran.error if ran.code else report.exists() and "Assumptions" in ran.out
+
+    check()

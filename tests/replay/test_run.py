@@ -13,6 +13,7 @@ from stepwell.tower.message import Message, Origin
 from stepwell.tower.view import Checkpoint
 from support import corpus
 from support.cli import chat
+from support.marks import long
 
 
 def log_of(messages):
@@ -49,7 +50,7 @@ def test_a_short_log_is_said_to_save_nothing(run):
     assert "saves no money" in cost["verdict"][0]
 
 
-@pytest.mark.parametrize("turns", [2, 30])
+@pytest.mark.parametrize("turns", [2, 10, long(30)])
 def test_the_verdict_follows_the_figures(run, turns):
     cost = result_of(run(log_of(chat(*["Go on."] * turns)), 8000), "log")["cost"]
     dearer = [share >= 1 for share in cost["ways"]["model"]["relative"]]

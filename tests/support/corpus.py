@@ -36,7 +36,7 @@ def each_agent_log(test, long_above=float("inf")):
 
 def each_short_agent_log(test):
     """The others run with `-m long`."""
-    return each_agent_log(test, long_above=60_000)
+    return each_agent_log(test, long_above=30_000)
 
 
 def write(messages: Sequence[Message]) -> list[dict]:

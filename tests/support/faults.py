@@ -18,7 +18,7 @@ import pytest
 from stepwell.archive.store import Archive
 from support.cli import stepwell
 from support.history import answer, assert_paired, checkpoints_in, step, user
-from support.work import prose
+from support.prose import prose
 
 WINDOW = 16_000
 ARCHIVE = "archive.sqlite3"
@@ -145,6 +145,9 @@ def _confined(test, wrapper):
                 "pytest",
                 "-q",
                 "--tb=short",
+                "--noconftest",
+                "-m",
+                "",
                 f"--basetemp={tmp_path / 'child'}",
                 node,
             ],

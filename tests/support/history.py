@@ -4,7 +4,7 @@ import json
 
 from stepwell import Stepwell
 from stepwell.formats import chat
-from support.work import prose
+from support.prose import prose
 
 SUMMARY = "Progress was made on the notes."
 

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import json
-import random
 import re
 import sqlite3
 from collections import defaultdict, deque
@@ -11,19 +10,7 @@ from collections import defaultdict, deque
 from stepwell.archive.store import FILE_NAME
 from support.dsh import Sandbox, wait_for
 from support.model import Model, Reply, Tool
-
-_ENGLISH = "the a of ledger queue retry worker shard index cache flush token reads holds sends late"
-_CHINESE = "系统 队列 重试 缓存 索引 分片 写入 读取 配置 请求 日志 任务 节点 延迟 已经 正在 的 了"
-
-
-def prose(seed, characters, chinese=False):
-    """Lines of filler that differ with the seed."""
-    rng, lines, size = random.Random(seed), [], 0
-    while size < characters:
-        words = rng.choices((_CHINESE if chinese else _ENGLISH).split(), k=16)
-        lines.append(("" if chinese else " ").join(words) + ("。" if chinese else "."))
-        size += len(lines[-1]) + 1
-    return "\n".join(lines)
+from support.prose import prose
 
 
 class Agent:

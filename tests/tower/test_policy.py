@@ -8,6 +8,7 @@ from stepwell.tower.lines import Shape, draw_lines
 from stepwell.tower.message import Message, Origin
 from stepwell.tower.plan import Occasion
 from stepwell.tower.view import checkpoints_of, size
+from support.marks import long
 from support.policy import Simulation
 
 WINDOW = 100_000
@@ -80,11 +81,11 @@ def test_protected_steps_that_fill_the_view_are_the_reason_given():
     )
 
 
-@pytest.mark.parametrize("windows", [8, pytest.param(40, marks=pytest.mark.long)])
+@pytest.mark.parametrize(("windows", "each", "protected"), [(8, 650, 3), long(40, 200, 10)])
 @pytest.mark.parametrize("with_model", [True, False])
-def test_many_windows_on_commits_are_still_rare_and_deep(with_model, windows):
-    run, landings = Simulation(Shape(32_000), with_model), []
-    for planned in grow(run, windows * 32_000 // 200, each=200):
+def test_many_windows_on_commits_are_still_rare_and_deep(with_model, windows, each, protected):
+    run, landings = Simulation(Shape(32_000), with_model, retainRecentGroups=protected), []
+    for planned in grow(run, windows * 32_000 // each, each):
         run.deliver()
         assert size(planned.view) <= run.lines.trigger
         assert size(checkpoints_of(planned.view)) <= run.lines.allowance

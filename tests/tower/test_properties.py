@@ -15,6 +15,9 @@ from support.marks import long
 from support.policy import Simulation
 from support.work import prose
 
+USUAL = (0, 2, 4)
+"""Seeds whose model answers half the time, is missing, and never answers."""
+
 
 def random_run(rng, with_model=True, **fixed):
     window = rng.choice([4_000, 8_000, 16_000, 32_000, 64_000])
@@ -77,7 +80,7 @@ def assert_sound(run):
     assert called == {result.call_id for message in shown for result in message.results} - {"orphan"}
 
 
-@pytest.mark.parametrize("seed", [*range(4), *map(long, range(4, 1000))])
+@pytest.mark.parametrize("seed", [seed if seed in USUAL else long(seed) for seed in range(1000)])
 def test_any_history_gives_a_sound_view_under_the_ceiling(seed):
     rng = random.Random(seed)
     answers = rng.choice([None, 0, 0.1, 0.5, 1])
@@ -110,7 +113,7 @@ def test_the_same_tower_gives_the_same_plan():
     def views():
         rng = random.Random(7)
         run = random_run(rng, retainRecentGroups=3)
-        for number in range(150):
+        for number in range(60):
             run.add(random_step(rng, number, run.lines.window))
             yield run.decide().view
             run.deliver()

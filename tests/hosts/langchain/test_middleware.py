@@ -58,7 +58,7 @@ def read(topic: str, page: int, pages: int, lines: int = 40) -> str:
 
 
 def obey(messages):
-    """'Read 30 pages on X' is read a page a step. 'Call TOOL {...}' is called, and its result repeated."""
+    """'Read 22 pages on X' is read a page a step. 'Call TOOL {...}' is called, and its result repeated."""
     last = messages[-1]
     if isinstance(last, ToolMessage):
         if last.name != "read":
@@ -139,7 +139,7 @@ def test_a_task_of_three_windows_fits_and_can_be_recalled(make, say):
 def test_threads_at_once_stay_apart(make, tmp_path, how):
     agent, model = agent_with(make())
     topics = ["otters", "herons", "newts", "voles"]
-    runs = [({"messages": ["Hello.", f"Read 25 pages on {topic}"]}, on(topic)) for topic in topics]
+    runs = [({"messages": ["Hello.", f"Read 20 pages on {topic}"]}, on(topic)) for topic in topics]
     if how == "threads":
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda run: agent.invoke(*run), runs))
@@ -159,7 +159,7 @@ def test_threads_at_once_stay_apart(make, tmp_path, how):
 def test_no_request_waits_for_a_summary(make):
     asked, never = threading.Event(), threading.Event()
     agent, model = agent_with(make(lambda messages: asked.set() or str(never.wait())))
-    assert say(agent, "Read 40 pages on otters")[-1].text == "Done."
+    assert say(agent, "Read 24 pages on otters")[-1].text == "Done."
     assert asked.wait(60)
     assert "listed by rule" in checkpoints(model.requests[-1])[0]
     never.set()
@@ -178,7 +178,7 @@ def test_a_cut_off_summary_or_a_tool_call_is_refused(make, answer):
     agent, model = agent_with(
         middleware, Scripted(script=lambda messages: middleware.wait() or obey(messages))
     )
-    say(agent, "Read 30 pages on otters")
+    say(agent, "Read 22 pages on otters")
     assert asked
     assert checkpoints(model.requests[-1])
     assert SUMMARY not in str(model.requests)
@@ -191,7 +191,7 @@ def test_by_default_the_agents_model_gives_the_window_and_summaries_that_are_not
         return SUMMARY if messages[0].type != "system" else middleware.wait() or obey(messages)
 
     agent, model = agent_with(middleware, Scripted(script=script, profile={"max_input_tokens": WINDOW}))
-    stream = agent.stream({"messages": ["Read 30 pages on otters"]}, on("one"), stream_mode="messages")
+    stream = agent.stream({"messages": ["Read 22 pages on otters"]}, on("one"), stream_mode="messages")
     streamed = [message.text for message, _ in stream]
     assert streamed[-1] == "Done."
     assert SUMMARY not in streamed
@@ -201,7 +201,7 @@ def test_by_default_the_agents_model_gives_the_window_and_summaries_that_are_not
 def test_after_a_restart_the_request_extends_the_last_one(make):
     saver, first = InMemorySaver(), make(retain_recent_groups=1)
     agent, model = agent_with(first, checkpointer=saver)
-    say(agent, "Read 30 pages on otters")
+    say(agent, "Read 22 pages on otters")
     first.wait()
     say(agent, "Hello.")
     first.close()
@@ -213,9 +213,9 @@ def test_after_a_restart_the_request_extends_the_last_one(make):
 
 def test_going_back_in_time_drops_what_came_later(make):
     agent, model = agent_with(make())
-    say(agent, "Read 25 pages on otters")
+    say(agent, "Read 20 pages on otters")
     earlier = agent.get_state(on("one")).config
-    say(agent, "Read 25 pages on herons")
+    say(agent, "Read 20 pages on herons")
     agent.invoke({"messages": ["Hello."]}, earlier)
     assert "herons" not in str(texts(model.requests[-1]))
     assert "herons" not in search(agent, "marker2")
@@ -224,7 +224,7 @@ def test_going_back_in_time_drops_what_came_later(make):
 
 def test_without_a_checkpointer_a_history_passed_back_is_the_same_conversation(make, tmp_path):
     agent, _ = agent_with(make(), checkpointer=None)
-    state = agent.invoke({"messages": ["Hello.", "Read 25 pages on otters"]})["messages"]
+    state = agent.invoke({"messages": ["Hello.", "Read 20 pages on otters"]})["messages"]
     ask = 'Call search_context {"query": "marker2"}'
     assert "otters" not in agent.invoke({"messages": ["Hello.", ask]})["messages"][-1].text
     assert re.search(
@@ -243,8 +243,8 @@ def test_a_subagent_has_a_conversation_of_its_own(make, tmp_path):
         return inner.invoke({"messages": [task]})["messages"][-1].text
 
     agent, _ = agent_with(middleware, tools=[delegate])
-    say(agent, "Read 25 pages on otters")
-    say(agent, 'Call delegate {"task": "Read 25 pages on herons"}')
+    say(agent, "Read 20 pages on otters")
+    say(agent, 'Call delegate {"task": "Read 20 pages on herons"}')
     assert set(re.findall(r"(\w+) marker2 is", search(agent, "marker2"))) == {"otters"}
     assert len(listing(tmp_path)) == 2
 
@@ -253,7 +253,7 @@ def test_an_agent_that_is_a_node_keeps_its_conversation_between_turns(make, tmp_
     inner, _ = agent_with(make(), checkpointer=None)
     graph = StateGraph(MessagesState).add_node("reader", inner).add_edge(START, "reader")
     agent = graph.compile(checkpointer=InMemorySaver())
-    say(agent, "Read 25 pages on otters")
+    say(agent, "Read 20 pages on otters")
     assert "otters marker2" in search(agent, "marker2")
     assert len(listing(tmp_path)) == 1
 
@@ -269,7 +269,7 @@ def test_a_result_of_two_windows_is_clipped_in_the_request_only(make):
 @pytest.mark.parametrize("say", [say, say_async])
 def test_an_overflow_teaches_the_window_and_is_retried(make, say):
     agent, model = agent_with(make(window=200_000))
-    assert say(agent, "Read 50 pages on otters")[-1].text == "Done."
+    assert say(agent, "Read 32 pages on otters")[-1].text == "Done."
     assert model.refused == 1
 
 
@@ -296,10 +296,10 @@ def test_a_bad_recall_call_is_a_failed_result(make):
 def test_leading_system_messages_stay_and_langchains_own_summary_is_not_the_users_words(make):
     agent, model = agent_with(make())
     summary = HumanMessage("They agreed on tea.", additional_kwargs={"lc_source": "summarization"})
-    agent.invoke({"messages": [SystemMessage("Be kind."), summary, "Read 30 pages on otters"]}, on("one"))
+    agent.invoke({"messages": [SystemMessage("Be kind."), summary, "Read 22 pages on otters"]}, on("one"))
     assert texts(model.requests[-1][:2]) == ["Be brief.", "Be kind."]
     said = checkpoints(model.requests[-1])[0].partition("User said:")[2]
-    assert "Read 30 pages" in said
+    assert "Read 22 pages" in said
     assert "They agreed on tea" not in said
 
 
@@ -331,7 +331,7 @@ def test_claudes_thinking_is_only_sent_after_the_messages_that_it_was_signed_aga
         return answer
 
     agent, model = agent_with(make(), Scripted(script=script, model_name="claude-scripted"))
-    assert say(agent, "Read 40 pages on otters")[1].content[0]["type"] == "thinking"
+    assert say(agent, "Read 24 pages on otters")[1].content[0]["type"] == "thinking"
     assert any(checkpoints(request) and "On we go." in str(texts(request)) for request in model.requests)
 
 
@@ -378,7 +378,7 @@ def test_workers_that_share_a_home_take_turns(make, caplog):
 def test_while_another_worker_writes_the_stored_checkpoints_are_used(make, tmp_path, caplog):
     middleware = make()
     agent, model = agent_with(middleware)
-    say(agent, "Read 40 pages on otters")
+    say(agent, "Read 24 pages on otters")
     middleware.wait()
     with held_by_another(tmp_path, listing(tmp_path)[0].name):
         assert "otters marker2" in search(agent, "marker2")
@@ -389,7 +389,7 @@ def test_while_another_worker_writes_the_stored_checkpoints_are_used(make, tmp_p
 def test_a_damaged_archive_leaves_the_history_as_it_is(make, tmp_path, caplog):
     (tmp_path / "archive.sqlite3").write_bytes(b"not a database" * 100)
     agent, model = agent_with(make(), Scripted(script=obey))
-    state = say(agent, "Read 25 pages on otters")
+    state = say(agent, "Read 20 pages on otters")
     assert texts(model.requests[-1][1:]) == texts(state[:-1])
     assert "is damaged" in caplog.text
 

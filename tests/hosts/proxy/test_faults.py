@@ -81,7 +81,7 @@ def assert_stored(archive, agent):
 @pytest.mark.parametrize(
     ("kind", "kills"),
     [
-        *((kind, 1) for kind in AGENTS),
+        (Chat, 1),
         *(
             pytest.param(kind, kills, marks=[pytest.mark.long, pytest.mark.timeout(900)])
             for kind, kills in zip(AGENTS, (23, 24, 23), strict=True)

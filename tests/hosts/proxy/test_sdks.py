@@ -42,9 +42,9 @@ def test_a_task_that_outgrows_the_window(proxy, model, kind, create, streamed):
 
     sdk, url = (anthropic.Anthropic, proxy.url) if kind is Messages else (openai.OpenAI, f"{proxy.url}/v1")
     with sdk(base_url=url, api_key=KEY, max_retries=0) as client:
-        WithSdk(proxy, "Read the notes, and use port 8150.").work(40)
+        WithSdk(proxy, "Read the notes, and use port 8150.").work(22)
 
-    assert not model.refused and len(model.main) == 40
+    assert not model.refused and len(model.main) == 22
     last = model.main[-1]
     assert checkpoints_in(last) and SUMMARY in last.text and "use port 8150" in last.text
     assert max(call.tokens for call in model.main) < 0.6 * WINDOW

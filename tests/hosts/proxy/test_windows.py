@@ -7,6 +7,7 @@ import pytest
 from support.model import Reply
 from support.proxy import WINDOW, Proxy, configure
 from support.wire.agents import AGENTS, Chat, Responses, checkpoints_in, script
+from support.work import prose
 
 
 @pytest.mark.parametrize("kind", AGENTS)
@@ -15,7 +16,7 @@ def test_an_overflow_teaches_the_limit_and_is_retried(home, model, kind):
         agent = kind(proxy)
         while not model.refused:
             retried = agent.twin()
-            agent.step()
+            agent.step(prose(len(agent.history), 3000))
         samples = len(proxy.record.samples())
         proxy.restart()
         retried.ask()
@@ -94,8 +95,9 @@ def test_another_window_flag_replaces_a_learned_limit(home, model):
     with Proxy(home, model.url, window=200_000) as proxy:
         agent = Chat(proxy)
         while not model.refused:
-            agent.step()
+            agent.step(prose(len(agent.history), 5000))
         proxy.window = model.window = 100_000
         proxy.restart()
-        agent.work(50)
+        for number in range(14):
+            agent.step(prose(number, 5000))
         assert model.main[-1].tokens > WINDOW
