@@ -34,6 +34,8 @@ _ANY_SUBJECT, _NEAR_SUBJECT, _SAME_SUBJECT = 0.02, 0.15, 0.5
 """Shares of a sentence's words. The more of them a later message repeats, the less else it has to show."""
 _MOST_SEQUELS = 4
 _MOST_LATER = 50
+_MOST_SIFTED = 8000
+"""Characters of a later message that are read for each sentence of each excerpt, while the request waits."""
 
 _OURS = re.compile(rf"\[b\d{{5,9}} · T\d|{re.escape(RECALLED)}")
 _IMITATION = re.compile(r"\[(?=\W{0,3}m\d{5})|<(?=[/|]?[\w-]{0,20}(?:user|human|system|im_))", re.IGNORECASE)
@@ -153,7 +155,7 @@ def _with_sequels(first: _Excerpt, sequels: Sequels, words: str) -> list[_Excerp
     """With all that the user said later on its subject, and on theirs. Nothing, if that is too much."""
     group = [first]
     for excerpt in group:
-        later = _sequels(excerpt, sequels) if excerpt.passage.origin is Origin.HUMAN else []
+        later = _sequels(excerpt, sequels, words) if excerpt.passage.origin is Origin.HUMAN else []
         if later is None:
             return []
         group += [
@@ -164,7 +166,7 @@ def _with_sequels(first: _Excerpt, sequels: Sequels, words: str) -> list[_Excerp
     return group
 
 
-def _sequels(excerpt: _Excerpt, sequels: Sequels) -> list[_Excerpt] | None:
+def _sequels(excerpt: _Excerpt, sequels: Sequels, words: str) -> list[_Excerpt] | None:
     found, position = [], excerpt.passage.position
     following = sequels.next_after(position)
     if following and wording.retracts(following.text[:200]):
@@ -180,7 +182,11 @@ def _sequels(excerpt: _Excerpt, sequels: Sequels) -> list[_Excerpt] | None:
             later = None if more is None else [*later, *more]
         if later is None and is_order:
             return None
-        for passage in later or ():
+        for passage in (passage for passage in later or () if passage.text != words):
+            if len(passage.text) > _MOST_SIFTED:
+                if is_order and passage.score >= near:
+                    return None
+                passage = replace(passage, text=_ends(passage.text))
             if (is_order and passage.score >= near and _bears_on_order(passage)) or _reverses(passage):
                 found.append(_Excerpt(passage, _whole_or(passage, " … ".join(_on_subject(passage)))))
     return list({one.line: one for one in found}.values())
@@ -213,7 +219,8 @@ def _stems(subject: list[Term]) -> list[Term]:
 
 def _on_subject(passage: Passage) -> list[str]:
     sentences = wording.sentences(passage.text)
-    return [one for one in sentences if any(holds(term, fold(one)) for term, _ in passage.held)]
+    folded = zip(sentences, map(fold, sentences), strict=True)
+    return [one for one, text in folded if any(holds(term, text) for term, _ in passage.held)]
 
 
 def _whole_or(passage: Passage, part: str) -> str:
