@@ -33,10 +33,14 @@ def main(names):
         with tempfile.TemporaryDirectory() as folder, Model() as model:
             user = User(Path(folder), agent, model.url)
             for session, mode in (("New", agent.asking), ("Resumed", agent.resuming)):
-                sides = [[*lead, agent.name, *mode] for lead in ([], [sys.executable, "-m", "stepwell", "run"])]
+                sides = [
+                    [*lead, agent.name, *mode] for lead in ([], [sys.executable, "-m", "stepwell", "run"])
+                ]
                 rounds = [[seconds(model, user, *side) for side in sides] for _ in range(_ROUNDS + 1)][1:]
                 alone, under = map(median, zip(*rounds, strict=True))
-                print(f"| {agent} | {session} | {alone:.2f} | {under:.2f} | {under / alone:.2f} |", flush=True)
+                print(
+                    f"| {agent} | {session} | {alone:.2f} | {under:.2f} | {under / alone:.2f} |", flush=True
+                )
 
 
 if __name__ == "__main__":

@@ -10,8 +10,8 @@
     assert not model.refused
 
 A wire format is a module of `support.wire` with `read`, `said`, `answer` and `error`, listed in `PROTOCOLS`
-under its path. Rules that only one provider has apply to models whose name begins with `claude` or
-`deepseek`.
+under its path. Rules that only one provider has apply to models whose name begins with `claude`,
+`deepseek`, `gemini` or `ministral`.
 """
 
 import contextlib
@@ -35,7 +35,7 @@ __all__ = ["IMAGE_TOKENS", "TIME", "Call", "Model", "Reply", "Tool", "count_toke
 PROTOCOLS = {"/messages": messages, "/chat/completions": chat, "/responses": responses}
 TIME = "x-test-time"
 """A request header that sets the cache's clock for that request, in seconds."""
-_COUNTING = ("/count_tokens", "/input_tokens")
+_COUNTING = ("/count_tokens", "/input_tokens", "/compact")
 _DECODERS = {"gzip": gzip.decompress, "zstd": zstandard.decompress}
 
 
@@ -57,7 +57,9 @@ class Model:
         self.clock = time.time
         self.calls = []
         self.counts = []
-        """Requests to count tokens."""
+        """Requests to count tokens, or to compact."""
+        self.most_bytes = 32 * 2**20
+        """Anthropic's limit on a body: "Errors" at platform.claude.com/docs."""
         self._caches = {}
         self._metering = threading.Lock()
         self._faults = []
@@ -118,7 +120,13 @@ class Model:
             return self._metered(call, protocol, Reply("A test"))
         released = self._released
         window = self.window.get(call.model) if isinstance(self.window, dict) else self.window
-        if window and call.tokens + call.reserve > window:
+        if len(call.raw) > self.most_bytes:
+            call.refusal, call.refused_with = "Request exceeds the maximum size", 413
+        # From 4.5 on, the limit on output does not count: "Context windows" at platform.claude.com/docs.
+        elif window and str(call.model).startswith("claude") and not call.model.startswith("claude-3"):
+            if call.tokens > window:
+                call.refusal = f"prompt is too long: {call.tokens} tokens > {window} maximum"
+        elif window and call.tokens + call.reserve > window:
             call.refusal = (
                 f"This model's maximum context length is {window} tokens. However, you requested "
                 f"{call.tokens + call.reserve} tokens ({call.tokens} in the messages, "
@@ -126,7 +134,7 @@ class Model:
             )
         self.calls.append(call)
         if call.refusal:
-            return Reply(call.refusal, status=400)
+            return Reply(call.refusal, status=call.refused_with)
         try:
             reply = self.script(call)
         except Exception as fault:
@@ -165,7 +173,10 @@ class _Handler(BaseHTTPRequestHandler):
         protocol.read(call)
         if counting:
             model.counts.append(call)
-            self._send(Reply(), *as_json({"input_tokens": call.tokens}))
+            compacting = urlsplit(self.path).path.endswith("/compact")
+            self._send(
+                Reply(), *as_json(responses.compacted(call) if compacting else {"input_tokens": call.tokens})
+            )
             return
         reply = model._reply(call, protocol, self._hold)
         if reply.status == 200:

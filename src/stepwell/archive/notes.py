@@ -47,6 +47,14 @@ class Spend:
         )
 
 
+@dataclass(frozen=True, slots=True)
+class Restart:
+    """The position of a client's own summary: in the archive's history, and in the one that it sends."""
+
+    at: int
+    position: int
+
+
 class HostNotes(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     """What only some hosts have. Never a credential."""
 
@@ -59,6 +67,12 @@ class HostNotes(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True)
     """Set once the provider has shown whether it checks the signatures of thinking."""
     planned: str = ""
     """A hash of the last request that was planned, where a client may send one again."""
+    session: str = ""
+    """A hash of the client's name for its session."""
+    plain: bool = False
+    """The provider has refused a request as we wrote it, and taken a plainer one."""
+    counts_output: bool = False
+    """It counts the limit on output against the window, though the model's maker does not."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +82,9 @@ class Notes:
     """Of the last request, with the window as the host gave it."""
     wrapper: int = 0
     scale: float = 1.0
+    surplus: int = 0
+    settled: bool = False
+    """With the scale, these are a `Calibration`."""
     sent: int = 0
     """The estimate for the last request."""
     windows: Mapping[str, int] = field(default_factory=dict)
@@ -76,6 +93,8 @@ class Notes:
     """The host's window and the user's, by model, as they were when its limit was learned."""
     refused_at: int = 0
     """The size of a request that was refused as too long with no limit named."""
+    guessed: Mapping[str, float] = field(default_factory=dict)
+    """When a limit was learned from such refusals, by model."""
     retried: int = 0
     """The last ref of a request that is the retry of a refused one."""
     preamble: int = 0
@@ -107,6 +126,7 @@ class Notes:
     """The last ref that was looked at for a typed /pin or /unpin."""
     warm_from: int = 0
     """After a warm call has failed, the size of history at which another is tried."""
+    restarts: tuple[Restart, ...] = ()
     host: HostNotes = field(default_factory=HostNotes)
     defaults: Mapping[str, Any] = field(default_factory=dict)
     arguments: Mapping[str, Any] = field(default_factory=dict)

@@ -223,6 +223,16 @@ class Originals:
                 yield Archived(ref, position, with_their_text(body.message, body.raw), body.raw, keep, note)
             first = rows[-1][0] + 1 if len(rows) == _BATCH else last + 1
 
+    def first(self, first: int, last: int) -> Archived | None:
+        """The first entry of the history among these refs."""
+        with self._database.reading() as db:
+            (ref,) = db.execute(
+                """SELECT min(ref) FROM entries
+                   WHERE conversation = ? AND ref BETWEEN ? AND ? AND position IS NOT NULL""",
+                (self._id, first, last),
+            ).fetchone()
+        return next(self.read(ref, ref), None) if ref else None
+
     def salvage(self) -> Iterator[Archived]:
         """Every entry that can be read, rewound or not. It raises at the end if that was not all."""
         ref, lost = 0, []

@@ -100,6 +100,15 @@ class Archive:
             ).fetchall()
         return [Prefix(*row) for row in rows]
 
+    def recent(self, host: str, most: int | None) -> list[str]:
+        """The names of a host's conversations, the most recently used first."""
+        with self._database.reading() as db:
+            rows = db.execute(
+                "SELECT name FROM conversations WHERE host = ? ORDER BY updated DESC LIMIT ?",
+                (host, most or -1),
+            ).fetchall()
+        return [name for (name,) in rows]
+
     def listing(self) -> list[Listing]:
         """The most recently used first."""
         with self._database.reading() as db:

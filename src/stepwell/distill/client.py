@@ -28,6 +28,7 @@ from stepwell.transport import Transport, why_failed
 log = logging.getLogger(__name__)
 
 PURPOSE = "x-stepwell-purpose"
+USER_AGENT = f"stepwell/{VERSION}"
 
 _SECRET = re.compile(r"auth|key|token|cookie|secret", re.IGNORECASE)
 _DEMANDS_STREAM = re.compile(r"\bstream", re.IGNORECASE)
@@ -50,7 +51,7 @@ class Endpoint:
     @classmethod
     def chat(cls, url: URL, key: str) -> Self:
         """An OpenAI-compatible server that the user has named. The key may be empty."""
-        headers = CIMultiDict({"User-Agent": f"stepwell/{VERSION}"})
+        headers = CIMultiDict({"User-Agent": USER_AGENT})
         if key.strip():
             headers["Authorization"] = f"Bearer {key.strip()}"
         return cls(CHAT, url, headers)

@@ -15,10 +15,11 @@ from stepwell.engine.adoption import (
 from stepwell.engine.calling import AskWarm
 from stepwell.engine.conversation import Conversation
 from stepwell.engine.engine import Engine
-from stepwell.engine.history import History
+from stepwell.engine.history import History, Unnamed
 from stepwell.engine.jobs import Order
 from stepwell.engine.layout import Place
 from stepwell.engine.lists import Listed
+from stepwell.engine.recognizing import Recognized
 from stepwell.engine.request import Host, Prepared, Refusal, Request
 from stepwell.engine.steering import Snapshot
 from stepwell.engine.windows import lines_for
@@ -39,9 +40,11 @@ __all__ = [
     "Order",
     "Place",
     "Prepared",
+    "Recognized",
     "Refusal",
     "Request",
     "Snapshot",
     "Surface",
+    "Unnamed",
     "lines_for",
 ]

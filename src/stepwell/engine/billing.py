@@ -1,7 +1,7 @@
 """Entering what the provider counted in the conversation's bill."""
 
 from stepwell.engine.hold import Hold
-from stepwell.engine.windows import ASSUMED, or_assumed
+from stepwell.engine.windows import ASSUMED, or_assumed, reserve_in
 from stepwell.tower import bill
 from stepwell.tower.bill import Answered
 from stepwell.tower.ledger import Tower
@@ -25,7 +25,7 @@ def enter(hold: Hold, prices: Prices, usage: Usage) -> None:
     notes, state = hold.notes, hold.state
     shape = notes.shape or ASSUMED
     window = or_assumed(hold)
-    room = window - shape.reserve
+    room = window - reserve_in(window, shape, notes)
     lines = (bill.NATIVE_THRESHOLD * window, room, room - notes.host.headroom)
     spared = whole_history(state.tower) - size(state.view) - state.standing.cost
     kept = shape.overhead * notes.scale + bill.NATIVE_RETAINED * max(room, window / 2) + bill.NATIVE_SUMMARY

@@ -27,18 +27,20 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from stepwell.archive.database import interruptible
 from stepwell.archive.leases import LeaseLostError
-from stepwell.archive.notes import Notes
+from stepwell.archive.notes import Notes, Restart
 from stepwell.archive.originals import link
 from stepwell.distill.observer import Summarizer
-from stepwell.engine import adoption, lists, pins, reminders, state, steering, windows
+from stepwell.engine import adoption, billing, lists, pins, reminders, restarts, state, steering, windows
 from stepwell.engine.adoption import Followed
+from stepwell.engine.aligning import Alignment, align
 from stepwell.engine.calling import AskWarm
-from stepwell.engine.history import History, continues, shared, take_in
+from stepwell.engine.history import History, Unnamed, continues, shared, take_in
 from stepwell.engine.hold import Hold, Listener
 from stepwell.engine.jobs import Jobs, Order
 from stepwell.engine.layout import layout
 from stepwell.engine.planning import Planner
 from stepwell.engine.request import Prepared, Refusal, Request
+from stepwell.engine.standing import Kept, covered
 from stepwell.engine.state import State
 from stepwell.engine.steering import Snapshot
 from stepwell.engine.windows import ASSUMED, in_force, lines_for
@@ -62,6 +64,7 @@ log = logging.getLogger(__name__)
 _T = TypeVar("_T")
 _DELIVERIES = 12
 """How often a summary that has been paid for waits out another worker's lease."""
+_WHOLE_SHARE = 0.9
 
 
 class OtherHistoryError(InputError):
@@ -76,6 +79,7 @@ class Conversation:
         self._lock = threading.Lock()
         self._state: State | None = None
         self._reading = lists.Reading()
+        self._alignment = Alignment()
         self._listener: Listener | None = None
         self._jobs = Jobs(
             shared.observer, shared.pricing, shared.clock, self, lambda: self._state, self._deliver
@@ -107,25 +111,56 @@ class Conversation:
 
         return self._holding(prepare, create=True)
 
+    def aligned(self, history: Unnamed, known: int) -> Alignment | None:
+        """For a history that shares that many messages exactly, and may vary the rest."""
+        found = align(history, known, self._current(), self._alignment)
+        self._alignment = found or self._alignment
+        return found
+
+    def restart(self, request: Request, history: History, summary: int) -> None:
+        """The client has compacted by itself, and has its summary at that position. `prepare` comes next."""
+
+        def restart(hold: Hold) -> None:
+            if restarts.as_stored(history, hold.state) is not history:  # Another worker was first.
+                return
+            whole, last = restarts.continuing(history, hold.state, summary), hold.state.last_ref
+            hold.note(restarts=(*hold.notes.restarts, Restart(whole.skipped + summary, summary)))
+            self._use(hold, request.shape, request.summarizer)
+            self._planner.plan(hold, Occasion.RESTART)
+            hold.keep(Kept(until=last))  # The client brings its own again.
+            hold.note(obeyed=last + restarts.replayed(history, summary), changed="history")
+            take_in(hold, whole)
+            self._planner.rewrite(hold, before_request=True)
+
+        self._holding(restart)
+
     def look(self, request: Request) -> Prepared:
         """The request with the swaps that are stored. Nothing is written, so what the archive lacks stays."""
         found = self._current()
         return self._laid_out(found, request, *self._read(request, found))
 
     def refused(
-        self, error: str, *, certain: bool = False, remedied: bool = False, fixed: str = ""
+        self,
+        error: str,
+        *,
+        status: int | None = None,
+        certain: bool = False,
+        remedied: bool = False,
+        fixed: str = "",
+        heavy: bool = False,
     ) -> Refusal:
         """Learn from the provider's error for the last request. An overflow is planned for once a request.
 
         `certain` is for a host that knows the error for an overflow. `remedied` says that the request had
-        its thinking mended, and `fixed` is its text apart from the history.
+        its thinking mended, and `fixed` is its text apart from the history. With `heavy`, its last step is
+        most of its bytes.
         """
-        overflow = overflow_in(error) or (Overflow(None) if certain else None)
+        overflow = overflow_in(error, status) or (Overflow(None) if certain else None)
         binds = thinking.binds_according_to(error, remedied)
 
         def refused(hold: Hold) -> Refusal:
-            if overflow and (certain or not _is_an_echo(overflow, hold, fixed)):
-                return self._overflowed(hold, overflow)
+            if overflow and (certain or status == 413 or not _is_an_echo(overflow, hold, fixed)):
+                return self._overflowed(hold, overflow, heavy)
             if binds is None or (binds, hold.state.last_ref) == (
                 hold.notes.host.binds_thinking,
                 hold.notes.rewritten,
@@ -136,6 +171,21 @@ class Conversation:
             return Refusal(retry=True)
 
         return self._holding(refused) if overflow or binds is not None else Refusal()
+
+    def fits_whole(self) -> bool:
+        """Whether the last request would fit with nothing compacted."""
+        found = self._current()
+        limit = lines_for(found.notes, self._shared.config.current()).limit
+        return billing.whole_history(found.tower) <= limit * _WHOLE_SHARE
+
+    def went_plain(self) -> None:
+        """The provider refused a request's usual form, and took a plainer one. Later ones keep to that."""
+
+        def went_plain(hold: Hold) -> None:
+            hold.note_of_host(plain=True)
+            self._planner.rewrite(hold, before_request=False)
+
+        self._holding(went_plain)
 
     def answered(
         self,
@@ -152,7 +202,8 @@ class Conversation:
 
         def answered(hold: Hold) -> None:
             if usage:
-                self._planner.count(hold, usage, prepared.sent if prepared else hold.notes.sent)
+                sent = prepared.sent * prepared.measurable if prepared else hold.notes.sent
+                self._planner.count(hold, usage, sent)
             if prepared and prepared.last != hold.state.last_ref:  # The next request is here already.
                 return
             if prepared and usage:
@@ -354,7 +405,7 @@ class Conversation:
     def _read(self, request: Request, found: State) -> tuple[History, Callable[[int], Any]]:
         given = request.history
         if isinstance(given, History):
-            return given, lambda position: given.original(position).raw
+            return restarts.as_stored(given, found), lambda position: given.original(position).raw
         self._reading = reading = lists.read(given, found, self._reading)
         return reading.history(given, found), lambda position: reading.message(given, found, position)
 
@@ -370,11 +421,12 @@ class Conversation:
         if request.carried:
             total = len(history.chains)
             shape = replace(
-                shape, overhead=shape.overhead + request.carried(layout(hold.state, total, total))
+                shape,
+                overhead=shape.overhead + request.carried(layout(hold.state, total, total, history.skipped)),
             )
         self._use(hold, shape, request.summarizer)
         hold.note(preamble=request.preamble)
-        hold.note_of_host(subagent=request.subagent)
+        hold.note_of_host(subagent=request.subagent, session=request.session or hold.notes.host.session)
         return new
 
     def _repeats(self, hold: Hold) -> bool:
@@ -385,7 +437,7 @@ class Conversation:
         hold.note_of_host(planned=mark)
         return before == mark and size(hold.state.view) <= lines_for(hold.notes, hold.settings).ceiling
 
-    def _overflowed(self, hold: Hold, overflow: Overflow) -> Refusal:
+    def _overflowed(self, hold: Hold, overflow: Overflow, heavy: bool) -> Refusal:
         notes, last = hold.notes, hold.state.last_ref
         if notes.shape is None:
             return Refusal()
@@ -395,9 +447,10 @@ class Conversation:
         )
         if again:
             return Refusal()
-        windows.refused(hold, notes.shape, overflow.window, self._shared.limits)
+        if not overflow.in_bytes:
+            windows.refused(hold, notes.shape, overflow.window, self._shared.limits, self._shared.clock())
         hold.note_of_host(planned=_mark(hold) if self._shared.host.resends else "")
-        planned = self._planner.plan(hold, Occasion.OVERFLOW)
+        planned = self._planner.plan(hold, Occasion.OVERFLOW, heavy=heavy and overflow.in_bytes)
         self._planner.restock(hold)
         hold.note(retried=last * planned.commits)
         return Refusal(planned.commits, planned)
@@ -410,15 +463,17 @@ class Conversation:
         if binds is None:
             binds = thinking.binds(request.shape.model, request.speaks_messages)
         spoiled = min(known, found.position(notes.rewritten + 1)) if binds else 0
-        places = layout(found, known, len(history.chains))
+        places = layout(found, known, len(history.chains), history.skipped)
         return Prepared(
             places,
             message,
-            spoiled,
+            max(0, spoiled - history.skipped),
             sent=notes.sent,
+            measurable=history.blanked <= found.position(covered(found.view) + 1),
             scale=notes.scale,
             last=found.last_ref,
             loaded_tools=found.standing.tools,
+            plain=notes.host.plain,
         )
 
     def _fits(self, hold: Hold) -> bool:

@@ -9,6 +9,7 @@ import time
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from stepwell.archive import leases
@@ -17,12 +18,13 @@ from stepwell.archive.notes import HostNotes, Notes, Spend
 from stepwell.archive.record import Record
 from stepwell.archive.store import Archive, checked
 from stepwell.distill.observer import Observer
-from stepwell.engine import pins
+from stepwell.engine import pins, restarts
 from stepwell.engine.conversation import Conversation, OtherHistoryError
-from stepwell.engine.history import History, Match, match
+from stepwell.engine.history import History, Match, Unnamed, match
 from stepwell.engine.hold import cut_blocks
 from stepwell.engine.pace import Pace
 from stepwell.engine.pricing import Pricing
+from stepwell.engine.recognizing import Recognized, recognize
 from stepwell.engine.request import Host, Prepared, Request
 from stepwell.engine.windows import Limits, in_force
 from stepwell.errors import ArchiveError, StepwellError
@@ -102,25 +104,32 @@ class Engine:
                 shared.keeper = keeper
         return conversation
 
-    def find(self, history: History) -> Conversation | None:
-        """For a history with no name: the conversation that holds the most of it."""
-        found = match(self.archive, self.host.name, history.chains)
-        return self.conversation(found.prefix.name) if found else None
+    def recognize(self, history: Unnamed) -> Recognized:
+        return recognize(self.archive, self.host.name, history, self.conversation)
 
-    def prepare(self, request: Request, history: History) -> tuple[Conversation, Prepared]:
+    def prepare(self, request: Request, recognized: Recognized) -> tuple[Conversation, Prepared]:
         """For a history with no name: in the conversation that it continues, else in a fork or a new one.
 
         The host calls `restock` once the request is on its way.
         """
+        history, found, summary = recognized.history, recognized.match, recognized.summary
+        if summary is not None and self.config.current().auto:
+            earlier = restarts.predecessor(self.archive, self.host.name, history, summary)
+            if earlier:
+                conversation = self.conversation(earlier)
+                conversation.restart(request, history, summary)
+                return conversation, conversation.prepare(request, restock=False, rewinds=False)
         tried: set[str] = set()
         # Another client that began alike may have gone on with it meanwhile, and left one like it unused.
-        while (found := match(self.archive, self.host.name, history.chains)) and found.prefix.beyond <= _FEW:
+        while found and found.prefix.beyond <= _FEW:
             if found.prefix.name in tried or (tried and found.prefix.beyond):
                 break
             tried.add(found.prefix.name)
             conversation = self.conversation(found.prefix.name)
             with contextlib.suppress(OtherHistoryError):
                 return conversation, conversation.prepare(request, restock=False, rewinds=False)
+            again = partial(match, self.archive, self.host.name, history.chains)
+            found = again(found.known - 1) or again()
         name, pace = secrets.token_hex(6), Pace()
         for position in range(found.known if found else 0, len(history.chains)):
             history.original(position)  # A message that cannot be read must leave no empty conversation.
@@ -130,12 +139,12 @@ class Engine:
         conversation = self.conversation(name)
         return conversation, conversation.prepare(request, restock=False)
 
-    def window(self, shape: Shape, history: History | None = None) -> int:
+    def window(self, shape: Shape, found: Match | None = None) -> int:
         """The one that a request of this shape will get, or zero. A conversation may remember a limit."""
         settings = self.config.current()
         named = self._shared.limits.of(shape, settings)
         window = in_force(shape, Notes(windows={shape.model: named}), settings)
-        if window or not history or not (found := match(self.archive, self.host.name, history.chains)):
+        if window or not found:
             return window
         record = self.archive.find(found.prefix.name)
         return in_force(shape, record.notes(), settings) if record else 0
@@ -209,7 +218,11 @@ class Engine:
                 retried=0,
                 obeyed=min(notes.obeyed, last),
                 bill=Bill(),
-                host=HostNotes(binds_thinking=notes.host.binds_thinking),
+                host=HostNotes(
+                    binds_thinking=notes.host.binds_thinking,
+                    plain=notes.host.plain,
+                    counts_output=notes.host.counts_output,
+                ),
             )
             cut_blocks(self.archive.copy(source, name, forked, last), last)
 

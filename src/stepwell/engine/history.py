@@ -1,8 +1,9 @@
-"""Recognizing a history. Its hash chain alone decides, in every host: sending a history proves access."""
+"""A history and its hash chain, which decides in every host: sending a history proves access."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from stepwell.archive.originals import Original
 from stepwell.archive.store import Archive, Prefix
@@ -22,6 +23,20 @@ class History:
     """The hash of the history up to and including each position."""
     original: Callable[[int], Original]
     """The message at a position. Only those that the archive lacks are asked for."""
+    skipped: int = 0
+    """How many of these come before the first that the host has. See `restarts.py`."""
+    blanked: int = 0
+    """The host has blanked results up to this position, where the archive has the originals."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Unnamed(History):
+    """A history that must be recognized by its messages."""
+
+    raw: Callable[[int], Any]
+    link: Callable[[bytes, Any], bytes]
+    """The chain after one more message, in this history's protocol. The empty history's is empty."""
+    session: str = ""
 
 
 def shared(chains: Sequence[bytes], state: State) -> int:
@@ -59,15 +74,18 @@ class Match:
     """How many of the history's messages the archive has."""
     prefix: Prefix
     """The conversation that has them: one with nothing more if there is one, else the last used."""
+    rivals: Sequence[str] = ()
+    """All that have them and go on otherwise."""
 
 
-def match(archive: Archive, host: str, chains: Sequence[bytes]) -> Match | None:
-    """For a history that comes with no name. Most add only a few messages, so it is searched from its end."""
-    found, known, beyond, stride = None, 0, len(chains) + 1, 1
+def match(archive: Archive, host: str, chains: Sequence[bytes], known: int = 0) -> Match | None:
+    """Of more than `known` messages. Most histories add only a few, so they are searched from the end."""
+    found, beyond, stride = None, len(chains) + 1, 1
     while beyond - known > 1:
         count = max(beyond - stride, (known + beyond) // 2)
         if prefixes := archive.by_chain(chains[count - 1], host):
-            found, known = Match(count, min(prefixes, key=lambda prefix: prefix.beyond > 0)), count
+            rivals = [prefix.name for prefix in prefixes if prefix.beyond]
+            found, known = Match(count, min(prefixes, key=lambda prefix: prefix.beyond > 0), rivals), count
         else:
             beyond, stride = count, stride * 2
     return found

@@ -22,13 +22,24 @@ class Place(NamedTuple):
     ref: int = 0
     ending: str = ""
     """Text to add at the end of the one message, which holds results."""
+    follows: bool = False
+    """The text belongs with what comes before it, and may be the last of a request."""
 
 
-def layout(state: State, known: int, total: int) -> tuple[Place, ...]:
+def layout(state: State, known: int, total: int, skipped: int = 0) -> tuple[Place, ...]:
     """Places for `total` messages, of which the first `known` are the archive's.
 
     The two differ only when the archive could not be written. What it lacks stays in view as it is.
+    The host's own list begins after `skipped` of them.
     """
+    places = _places(state, known, total)
+    if not skipped:
+        return places
+    shown = (place for place in places if place.text or place.stop > skipped)
+    return tuple(p._replace(start=max(0, p.start - skipped), stop=max(0, p.stop - skipped)) for p in shown)
+
+
+def _places(state: State, known: int, total: int) -> tuple[Place, ...]:
     added = (
         (min(state.position(pin.after + 1), known), pins.shown(pin))
         for pin in state.notes.pins
@@ -38,14 +49,14 @@ def layout(state: State, known: int, total: int) -> tuple[Place, ...]:
     # A request that is only looked at may share less of the history than that came from.
     shown = [text for ref, text in standing.shown if state.holds(ref) and state.position(ref) < known]
     kept = [Place(0, 0, ours.standing(shown))] if shown and swaps else []
-    changes = [*kept, *(Place(at, at, text) for at, text in added), *swaps]
+    changes = [*kept, *(Place(at, at, text, follows=True) for at, text in added), *swaps]
     places: list[Place] = []
     at = 0
     for change in sorted(changes, key=lambda place: place[:2]):
         if at < change.start:
             places.append(Place(at, change.start))
         # What was added inside a range that a checkpoint has since replaced follows that checkpoint.
-        places.append(change if at <= change.start else Place(at, at, change.text))
+        places.append(change if at <= change.start else change._replace(start=at, stop=at))
         at = max(at, change.stop)
     return (*places, Place(at, total)) if at < total else tuple(places)
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 from stepwell.engine import billing, pins, reminders, standing, windows
 from stepwell.engine.calling import AskWarm, Warm
@@ -14,14 +14,14 @@ from stepwell.engine.windows import ASSUMED, Limits, lines_for
 from stepwell.errors import WindowError
 from stepwell.settings.home import debug
 from stepwell.settings.saved import Config
-from stepwell.tower import tokens
+from stepwell.tower.calibration import Calibration, calibrated
 from stepwell.tower.lines import Lines, Shape
 from stepwell.tower.message import Entry, Message
-from stepwell.tower.plan import Occasion, Plan, plan
+from stepwell.tower.plan import Occasion, Plan, plan, without_attachments
 from stepwell.tower.reasons import Reason
 from stepwell.tower.stock import Demand
 from stepwell.tower.usage import Usage
-from stepwell.tower.view import View, entries_of, extend, size
+from stepwell.tower.view import View, entries_of, extend, has_attachments, size
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,8 @@ class Planner:
             ours = pins.cost(notes.pins) + hold.state.standing.cost
             shape = replace(shape, overhead=shape.overhead + ours)
         # Another tokenizer: be careful until it reports.
-        scale = max(notes.scale, 1.0) if notes.shape and notes.shape.model != shape.model else notes.scale
+        if notes.shape and notes.shape.model != shape.model:
+            hold.note(scale=max(notes.scale, 1.0), settled=False)
         settings = {"defaults": self.config.host, "arguments": self.config.fixed}
         if notes.shape and (notes.shape.prompt, notes.shape.model) != (shape.prompt, shape.model):
             hold.note(changed="prompt")
@@ -59,8 +60,8 @@ class Planner:
         # After a restart the catalogue is still loading, and the lines must not move meanwhile.
         if notes.shape and notes.shape.model == shape.model and not self.jobs.pricing.knows(shape):
             prices = notes.prices or prices
-        hold.note(shape=shape, scale=scale, prices=prices, wrapper=self.host.wrapper, **settings)
-        windows.review(hold, shape, self.limits)
+        hold.note(shape=shape, prices=prices, wrapper=self.host.wrapper, **settings)
+        windows.review(hold, shape, self.limits, self.jobs.clock())
 
     def count(self, hold: Hold, usage: Usage, sent: int) -> None:
         """What the provider counted for a request that we estimated at `sent`."""
@@ -68,7 +69,9 @@ class Planner:
         hold.note(prices=prices)
         billing.enter(hold, prices, usage)
         notes = hold.notes
-        hold.note(scale=tokens.calibrate(notes.scale, sent, usage.prompt), spend=notes.spend.plus(usage))
+        known = Calibration(notes.scale, notes.surplus, notes.settled)
+        found = calibrated(known, sent, usage.prompt, has_attachments(hold.state.view))
+        hold.note(**asdict(found), spend=notes.spend.plus(usage))
         if notes.shape:
             windows.accepted(hold, notes.shape, usage.prompt, self.limits)
 
@@ -79,16 +82,23 @@ class Planner:
         self.jobs.warm = ask and Warm(ask, last, sent, until, notes.rewritten)
 
     def plan(
-        self, hold: Hold, occasion: Occasion, incoming: Sequence[Message] = (), new: Sequence[Entry] = ()
+        self,
+        hold: Hold,
+        occasion: Occasion,
+        incoming: Sequence[Message] = (),
+        new: Sequence[Entry] = (),
+        heavy: bool = False,
     ) -> Plan:
         """Decide, and carry it out unless the host does.
 
         `incoming` messages are in the request but not yet in the history, and `new` entries have just come.
+        `heavy` says that the last step's attachments make the request too large in bytes.
         """
         if occasion is Occasion.REQUEST:
             now, before = self.jobs.clock(), hold.notes.asked_at
             hold.note(asked_at=now, idle=now - before if before else 0)
-        planned = self._decide(hold, occasion, incoming)
+        lighter = heavy and without_attachments(hold.state.tower, lines_for(hold.notes, hold.settings))
+        planned = lighter or self._decide(hold, occasion, incoming)
         before_request = occasion in (Occasion.REQUEST, Occasion.OVERFLOW)
         if planned.commits and not self.host.keeps_log:
             self.rewrite(hold, before_request)
@@ -111,6 +121,8 @@ class Planner:
         if planned.commits or occasion is Occasion.REQUEST:
             before, real = int(planned.decision.numbers.get("size", 0)), round(after * notes.scale)
             hold.sample(real, before - real if planned.commits else None)
+        if notes.surplus and not has_attachments(planned.view):
+            hold.note(surplus=0)
         if planned.commits:
             hold.note(changed=notes.changed or "commit")
             log.info("%s: %s", hold.record.name, planned.decision)
@@ -129,7 +141,7 @@ class Planner:
         coming = [Entry.of(ref, message) for ref, message in enumerate(incoming, last + 1)]
         view = extend(hold.state.view, coming) if coming else hold.state.view
         asked = occasion is Occasion.ASKED
-        if self.commit_asked and occasion is not Occasion.OVERFLOW:
+        if self.commit_asked and occasion not in (Occasion.OVERFLOW, Occasion.RESTART):
             self.commit_asked, asked = False, True
         if not automatic and not asked:
             return Plan(Reason("off", {"size": round(size(view) * hold.notes.scale)}), view)

@@ -46,6 +46,8 @@ class Request:
     speaks_messages: bool = False
     """It goes out in Anthropic's protocol."""
     subagent: bool = False
+    session: str = ""
+    """A hash of the client's name for its session."""
     carried: Callable[[Sequence[Place]], int] | None = None
     """The estimate for what these checkpoints cover and the host sends all the same."""
 
@@ -63,12 +65,16 @@ class Prepared:
     """None where nothing was planned: for a repeated request, or a mere look."""
     sent: int = 0
     """The estimate for the whole request."""
+    measurable: bool = True
+    """The request is what that estimate is of, so the provider's count can correct it."""
     scale: float = 1.0
     fits: bool = True
     last: int = 0
     """The last ref of the history."""
     loaded_tools: frozenset[str] = frozenset()
     """Deferred tools that were loaded by messages which checkpoints now cover."""
+    plain: bool = False
+    """The provider has refused the usual form of this conversation's requests."""
 
     def spoiled_positions(self) -> Iterator[int]:
         """Those before `spoiled` that stay in view."""

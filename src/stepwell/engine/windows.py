@@ -1,6 +1,7 @@
 """The window that is in force: the user's, else the lower of the host's and one learned from a refusal.
 
 A learned limit is dropped when the user or the host gives another window, or a larger request is accepted.
+One that we had to guess is dropped after an hour too, since no larger request would ever test it.
 """
 
 from dataclasses import dataclass, field, replace
@@ -8,13 +9,20 @@ from dataclasses import dataclass, field, replace
 from stepwell.archive.notes import Notes
 from stepwell.engine.hold import Hold
 from stepwell.errors import WindowError
+from stepwell.formats.output_limits import counts_output
 from stepwell.settings.schema import Settings
 from stepwell.tower import tokens
 from stepwell.tower.lines import Lines, Shape, draw_lines
+from stepwell.tower.view import has_attachments
 from stepwell.wording import Text
 
 ASSUMED = Shape(128_000)
 """For what must work while the model's window is not known."""
+_FOR_AN_ANSWER = 0.15
+_MOST_SURPLUS = 0.6
+_GUESS_SECONDS = 3600
+_LEAST_GUESS = 1 / 16
+"""Of the host's window. A smaller request was refused for something else than its length."""
 
 
 def lines_for(notes: Notes, settings: Settings) -> Lines:
@@ -23,12 +31,23 @@ def lines_for(notes: Notes, settings: Settings) -> Lines:
     if shape is None:
         raise WindowError(Text("window.no-request"))
     window = in_force(shape, notes, settings)
-    # Where the limit on output alone fills the window, it cannot be one that counts against it.
-    reserve = window // 4 if shape.soft_reserve and shape.reserve >= window else shape.reserve
+    reserve = reserve_in(window, shape, notes)
     rules = settings.for_model(shape.provider, shape.model)[0]
-    return draw_lines(
-        rules, replace(shape, window=window, reserve=reserve), notes.scale, notes.wrapper, notes.prices
+    surplus = min(notes.surplus, max(0, window - reserve - shape.overhead * notes.scale) * _MOST_SURPLUS)
+    shape = replace(
+        shape, window=window, reserve=reserve, overhead=shape.overhead + round(surplus / notes.scale)
     )
+    return draw_lines(rules, shape, notes.scale, notes.wrapper, notes.prices)
+
+
+def reserve_in(window: int, shape: Shape, notes: Notes) -> int:
+    """What is kept free for the answer."""
+    if not shape.soft_reserve:
+        return shape.reserve
+    if not (counts_output(shape.model) or notes.host.counts_output):
+        return min(shape.reserve, round(window * _FOR_AN_ANSWER))
+    # Where the limit on output alone fills the window, it cannot be one that counts against it.
+    return window // 4 if shape.reserve >= window else shape.reserve
 
 
 def in_force(shape: Shape, notes: Notes, settings: Settings) -> int:
@@ -67,26 +86,44 @@ class Limits:
         self._named.pop((shape.provider, shape.model), None)
 
 
-def review(hold: Hold, shape: Shape, limits: Limits) -> None:
+def review(hold: Hold, shape: Shape, limits: Limits, now: float) -> None:
     """Before a request of this shape."""
     notes, given = hold.notes, _given(shape, hold.settings)
     if named := limits.of(shape, hold.settings):
         _remember(hold, shape, named)
     elif shape.model in notes.windows:
-        _remember(hold, shape, notes.windows[shape.model] * (notes.given.get(shape.model, given) == given))
+        lapsed = shape.window and now - notes.guessed.get(shape.model, now) > _GUESS_SECONDS
+        if lapsed or notes.given.get(shape.model, given) != given:
+            _remember(hold, shape, 0)
+        else:
+            _remember(hold, shape, notes.windows[shape.model], notes.guessed.get(shape.model))
 
 
-def refused(hold: Hold, shape: Shape, named: int | None, limits: Limits) -> None:
-    """The last request was too long. One refusal that names no limit may be a fluke; two are not."""
+def refused(hold: Hold, shape: Shape, named: int | None, limits: Limits, now: float) -> None:
+    """The last request was too long. One refusal that names no limit may be a fluke; two are not.
+
+    With attachments in it, we cannot tell how long it was.
+    """
+    measured = not has_attachments(hold.state.view)
+    prompt, window = round(hold.notes.sent * hold.notes.scale), named or or_assumed(hold, shape)
+    output = shape.reserve * (shape.soft_reserve and shape.reserve < window)
+    if measured and prompt < window * 0.9 < prompt + output:
+        hold.note_of_host(counts_output=True)  # Nothing else explains it.
     notes = hold.notes
-    size = round(notes.sent * notes.scale) + shape.reserve
+    reserve = reserve_in(window, shape, notes)
+    size = prompt + reserve
     if named:
         limits.learn(shape, hold.settings, named)
         _remember(hold, shape, named)
-        # By our count it fitted, so the count is low by at least this much.
-        hold.note(scale=max(notes.scale, tokens.calibrate(notes.scale, notes.sent, named - shape.reserve)))
-    elif notes.refused_at or not in_force(shape, notes, hold.settings):
-        _remember(hold, shape, max(size, notes.refused_at))
+        if measured:  # By our count it fitted, so the count is low by at least this much.
+            scale = tokens.calibrate(notes.scale, notes.sent, named - reserve)
+            hold.note(scale=max(notes.scale, scale), settled=False)
+    elif not in_force(shape, notes, hold.settings):
+        _remember(hold, shape, size if measured else max(size, ASSUMED.window), now)
+    elif not measured or max(size, notes.refused_at) < max(tokens.LEAST_WINDOW, shape.window * _LEAST_GUESS):
+        return
+    elif notes.refused_at:
+        _remember(hold, shape, max(size, notes.refused_at), now)
     else:
         hold.note(refused_at=size)
 
@@ -100,8 +137,14 @@ def accepted(hold: Hold, shape: Shape, prompt: int, limits: Limits) -> None:
         hold.note(refused_at=0)
 
 
-def _remember(hold: Hold, shape: Shape, limit: int) -> None:
+def _remember(hold: Hold, shape: Shape, limit: int, guessed_at: float | None = None) -> None:
     notes, model = hold.notes, shape.model
     windows = {name: window for name, window in {**notes.windows, model: limit}.items() if window}
     given = {**notes.given, model: _given(shape, hold.settings)}
-    hold.note(windows=windows, given={name: given[name] for name in given if name in windows}, refused_at=0)
+    guessed = {name: at for name, at in {**notes.guessed, model: guessed_at}.items() if at is not None}
+    hold.note(
+        guessed=guessed,
+        windows=windows,
+        given={name: given[name] for name in given if name in windows},
+        refused_at=0,
+    )

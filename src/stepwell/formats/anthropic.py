@@ -46,7 +46,9 @@ def calls(raw: Raw) -> bool:
 
 
 def without_thinking(raw: Raw) -> Raw:
-    return {**raw, "content": [block for block in raw["content"] if kind(block) not in _THINKING]}
+    """A message may not be empty, and without it two of the user's would follow each other."""
+    rest = [block for block in raw["content"] if kind(block) not in _THINKING]
+    return {**raw, "content": rest or [{"type": "text", "text": "…"}]}
 
 
 def identity(raw: Raw) -> object:

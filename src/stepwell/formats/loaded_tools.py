@@ -1,6 +1,10 @@
-"""The names of deferred tools that a part or an item loads, kept as lines of its message's text."""
+"""Deferred tools: a request lists them, but the model sees one only once a part or an item has loaded it.
+
+Their names are kept as lines of the loading message's text.
+"""
 
 import re
+from collections.abc import Collection
 
 from stepwell.formats.fields import Raw, kind, mapping, mappings, string
 
@@ -9,6 +13,14 @@ LINE = re.compile(r"^\[tool loaded: (\S+)\]$", re.MULTILINE)
 
 def lines(part: Raw) -> list[str]:
     return [f"[tool loaded: {name}]" for name in _names(part) if name]
+
+
+def in_context(tools: object, loaded: Collection[str] = ()) -> object:
+    """A request's tools without those that are still deferred: `defer_loading` in either SDK."""
+    if not isinstance(tools, list):
+        return tools
+    shown = (t for t in tools if not mapping(t).get("defer_loading") or string(t.get("name")) in loaded)
+    return [{**t, "tools": in_context(t["tools"])} if "tools" in mapping(t) else t for t in shown]
 
 
 def _names(part: Raw) -> list[str]:

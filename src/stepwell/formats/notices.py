@@ -10,13 +10,17 @@ from collections.abc import Iterator, Sequence
 
 from stepwell.formats.clients import CLIENTS, any_of
 from stepwell.formats.clients.tables import RELAY
-from stepwell.formats.fields import mappings, string
+from stepwell.formats.fields import Raw, kind, mappings, string
 from stepwell.formats.pieces import REMINDER, Piece, pieces
 
 LAUNCHED = re.compile(r"Launching skill: (\S+)")
 """Claude Code's result for a skill. The skill's text follows as a part of its own, with no marker."""
 
-_THE_CLIENTS = any_of(lambda client: client.notices + client.summaries + client.results)
+_THE_CLIENTS = any_of(
+    lambda client: client.notices + client.summaries + client.summary_questions + client.results
+)
+_SUMMARY = any_of(lambda client: client.summaries, "^{}")
+_SUMMARY_QUESTION = any_of(lambda client: client.summary_questions)
 _ANNOUNCEMENT = any_of(lambda client: client.announcements, r"\s*+{}")
 _ENVELOPING = any_of(lambda client: client.enveloping, r"\s*+{}")
 _PREFIX = any_of(lambda client: client.prefixes, r"{}\s*+")
@@ -52,6 +56,14 @@ def typed(texts: Sequence[str], results: Sequence[str] = ()) -> str:
             prompts += cut[0].tag == "command-message" and all(piece.tag for piece in cut)
             prompts *= not cut[0].tag.startswith("local-command")
     return "\n".join(filter(None, found))
+
+
+def is_summary(raw: Raw, text: str, before: str) -> bool:
+    """Whether a message is a client's or a provider's summary. `before` is the text of the one before."""
+    sealed = any(
+        kind(part) in ("compaction", "compaction_summary") for part in (raw, *mappings(raw.get("content")))
+    )
+    return sealed or bool(_SUMMARY.search(text) or _SUMMARY_QUESTION.match(before))
 
 
 def _with_subjects(texts: Sequence[str]) -> Iterator[str]:

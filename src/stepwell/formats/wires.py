@@ -31,8 +31,10 @@ class Wire:
     """The fields that can limit the output, the most widely known first."""
     compaction: Callable[[Raw], Raw | None] = lambda raw: None
     """The provider's own summary of earlier history, if a carried message holds one."""
+    text_type: str = "text"
+    """The type of a part that holds the user's text."""
 
 
 CHAT = Wire("chat", chat, "messages", ("max_tokens", "max_completion_tokens"))
 MESSAGES = Wire("messages", anthropic, "messages", ("max_tokens",), anthropic.compaction)
-RESPONSES = Wire("responses", responses, "input", ("max_output_tokens",), responses.compaction)
+RESPONSES = Wire("responses", responses, "input", ("max_output_tokens",), responses.compaction, "input_text")

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from stepwell.tower.commit import choose, commit
-from stepwell.tower.ledger import Digester, Job, Tower, cover, usable
+from stepwell.tower.ledger import Block, Digester, Job, Tower, cover, usable
 from stepwell.tower.lines import Lines
 from stepwell.tower.merge import next_merge
 from stepwell.tower.message import Entry, Origin
@@ -26,6 +26,15 @@ def rescue(tower: Tower, lines: Lines, digest: Digester, last_ref: int) -> Tower
         return clipped
     # What is too large is the model's own output, which providers do not let us edit.
     return _reduce(tower, lines, digest, len(tower.view))
+
+
+def cover_all(tower: Tower, lines: Lines, digest: Digester) -> Tower:
+    """Nothing stays verbatim. The host has paid for a summary of it, so these digests are not redone."""
+
+    def for_good(tower: Tower, job: Job) -> Block:
+        return replace(digest(tower, job), final=True)
+
+    return _reduce(tower, replace(lines, target=0), for_good, len(tower.view))
 
 
 def merge_by_rule(tower: Tower, lines: Lines, digest: Digester, stop: int, squeeze: bool = False) -> Tower:

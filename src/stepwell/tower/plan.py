@@ -3,15 +3,18 @@
 from dataclasses import dataclass, replace
 from enum import Enum
 
-from stepwell.tower.ceiling import merge_by_rule, rescue
+from stepwell.tower.ceiling import cover_all, merge_by_rule, rescue
 from stepwell.tower.commit import choose, commit
 from stepwell.tower.late import stock_late
 from stepwell.tower.ledger import Block, Digester, Job, Tower, cover, still_wanted
 from stepwell.tower.lines import Lines
 from stepwell.tower.merge import next_merge
+from stepwell.tower.message import Origin
 from stepwell.tower.reasons import Reason
 from stepwell.tower.stock import Demand, stock, worthwhile_gain
-from stepwell.tower.view import Checkpoint, View, checkpoints_of, entries_of, protected_from, size
+from stepwell.tower.view import Checkpoint, View, checkpoints_of, entries_of, protected_from, size, with_clips
+
+_KEPT_OF_A_FILE = 2000
 
 
 class Occasion(Enum):
@@ -19,6 +22,8 @@ class Occasion(Enum):
     TURN_END = "turn-end"
     OVERFLOW = "overflow"
     ASKED = "asked"
+    RESTART = "restart"
+    """The host has replaced all of the history with a summary of its own."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +49,10 @@ def plan(
     `cold` says that the provider's cache has expired, so that a commit loses nothing.
     """
     total = size(tower.view)
+    if occasion is Occasion.RESTART:
+        covered = cover_all(tower, lines, digest)
+        reason = _reason("committed", lines, size=total, after=size(covered.view), target=lines.target)
+        return _difference(tower, covered, reason)
     if occasion is Occasion.OVERFLOW:
         lines = _after_overflow(lines, total)
     elif total <= lines.trigger and occasion is not Occasion.ASKED:
@@ -85,6 +94,20 @@ def plan(
         reason = _reason("committed-protected", lines, **numbers, protected=protected, checkpoints=shown)
     else:
         reason = _reason("committed-partly", lines, **numbers, unready=unready)
+    return _difference(tower, replace(tower, view=view), reason)
+
+
+def without_attachments(tower: Tower, lines: Lines) -> Plan | None:
+    """The last step keeps its texts whole. None if it has no attachment that may be taken out."""
+    clips = {
+        entry.ref: max(map(len, replace(entry.message, attachments=()).parts()), default=0) + _KEPT_OF_A_FILE
+        for entry in entries_of(tower.view[-1:])
+        if entry.message.images and entry.keep is None and entry.message.origin is not Origin.MODEL
+    }
+    if not clips:
+        return None
+    view = with_clips(tower.view, clips)
+    reason = _reason("overflow", lines, size=size(tower.view), ceiling=lines.ceiling, after=size(view))
     return _difference(tower, replace(tower, view=view), reason)
 
 

@@ -12,7 +12,7 @@ LEAST_WINDOW = 1000
 """A smaller figure is taken for a mistake, whoever gives it."""
 
 _SCALES = (0.4, 4.0)
-_TOO_SMALL_TO_TELL = 200
+TOO_SMALL_TO_TELL = 200
 
 
 def estimate(text: str) -> int:
@@ -30,7 +30,7 @@ def calibrate(scale: float, estimated: int, reported: int) -> float:
     any tokenizer's count (some relays leave out the cached part) is ignored.
     """
     low, high = _SCALES
-    if estimated < _TOO_SMALL_TO_TELL or reported < estimated * low / 2:
+    if estimated < TOO_SMALL_TO_TELL or reported < estimated * low / 2:
         return scale
     seen = min(max(reported / estimated, low), high)
     return seen if seen > scale else (scale + seen) / 2

@@ -49,6 +49,10 @@ def entries_of(items: Iterable[Item]) -> Iterator[Entry]:
             yield from item.entries
 
 
+def has_attachments(items: Iterable[Item]) -> bool:
+    return any(entry.message.images and entry.keep is None for entry in entries_of(items))
+
+
 def checkpoints_of(items: Iterable[Item]) -> list[Checkpoint]:
     return [item for item in items if isinstance(item, Checkpoint)]
 

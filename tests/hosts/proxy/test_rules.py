@@ -153,7 +153,10 @@ def test_anthropics_compaction_block_and_system_messages_outlive_a_swap(proxy, m
     block, rule = {"type": "compaction", "content": "Earlier."}, {"role": "system", "content": "Be brief."}
     agent = Messages(proxy)
     agent.history = [{"role": "assistant", "content": [block]}, agent.user("Go on."), rule]
-    agent.history += [agent.user("Read."), agent.user("Read more.")]
+    agent.history += [
+        {"role": "assistant", "content": [{"type": "text", "text": "Yes."}]},
+        agent.user("Read."),
+    ]
     agent.work(40)
     messages = model.main[-1].body["messages"]
     assert messages[0]["content"] == [block] and rule in messages and agent.history[1] not in messages

@@ -93,6 +93,7 @@ class Call:
     """The limit on output that the request asks for."""
     refusal: str | None = None
     """Why the server refused the request without asking the script."""
+    refused_with: int = 400
     parts: Sequence[Part] = ()
     """The request as the cache sees it, until it has been answered."""
     lifetime: float | None = None
@@ -127,7 +128,11 @@ class Call:
 
 
 def priced(call, pieces, tools):
-    """A change of the tools or of the thinking settings spoils the whole cache."""
+    """A change of the tools or of the thinking settings spoils the whole cache.
+
+    A tool with `defer_loading` is not in the context: `ToolParam` in the anthropic SDK.
+    """
+    tools = [tool for tool in tools or [] if not tool.get("defer_loading")]
     call.text = "\n".join(text for piece in pieces for text in piece.texts)
     plain = [{key: value for key, value in tool.items() if key != "cache_control"} for tool in tools or []]
     schemas = json.dumps(plain, ensure_ascii=False, separators=(",", ":"))

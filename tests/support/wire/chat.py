@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from itertools import takewhile
 
 from support.wire.calls import LIFETIMES, Piece, as_json, priced
 
@@ -28,9 +29,32 @@ def read(call):
             call.refusal = f"messages.{index}: unknown role `developer`"
     if asked:
         call.refusal = f"the calls {asked} have no tool messages"
+    if str(call.model).startswith("gemini"):
+        call.refusal = call.refusal or _unsigned(body["messages"])
+    if str(call.model).startswith("ministral") and not _alternates(body["messages"]):
+        call.refusal, call.refused_with = "Jinja Exception: user and assistant roles must alternate", 500
     call.reserve = body.get("max_tokens") or body.get("max_completion_tokens") or 0
     call.lifetime = lifetime(body)
     priced(call, pieces, body.get("tools"))
+
+
+def _alternates(messages):
+    """Calls and results aside. Ministral 3's, in models/templates/ of github.com/ggml-org/llama.cpp."""
+    turns = [m["role"] for m in messages if m["role"] in ("user", "assistant") and not m.get("tool_calls")]
+    return all(role == ("user", "assistant")[at % 2] for at, role in enumerate(turns))
+
+
+def _unsigned(messages):
+    """Each step since the user's last message: ai.google.dev/gemini-api/docs/thought-signatures."""
+    for message in takewhile(lambda message: message["role"] != "user", reversed(messages)):
+        for first in message.get("tool_calls", [])[:1]:
+            if first.get("extra_content") != _signature(first["id"]):
+                return "a function call is missing its thought_signature"
+    return None
+
+
+def _signature(call_id):
+    return {"google": {"thought_signature": f"signed-{call_id}"}}
 
 
 def lifetime(body):
@@ -72,6 +96,8 @@ def _message(reply):
 
 def answer(call, reply):
     message, used = _message(reply), call.reported(reply)
+    if reply.tools and str(call.model).startswith("gemini"):
+        message["tool_calls"][0]["extra_content"] = _signature(reply.tools[0].id)
     stop = {"max_tokens": "length"}.get(reply.stop, reply.stop) or ("tool_calls" if reply.tools else "stop")
     usage = {"prompt_tokens": used.prompt, "completion_tokens": used.output}
     usage["total_tokens"] = used.prompt + used.output

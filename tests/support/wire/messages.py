@@ -16,7 +16,7 @@ def read(call):
     """Fill in what the request holds, and a refusal if a provider would not take it."""
     body, pieces, asked = call.body, [], []
     for index, message in enumerate([{"content": body.get("system") or ""}, *body["messages"]], -1):
-        blocks = _blocks(message["content"])
+        blocks = _blocks(message.get("content", []))
         answered = [block["tool_use_id"] for block in blocks if block["type"] == "tool_result"]
         if sorted(answered) != sorted(asked):
             call.refusal = f"messages.{index}: tool_use ids {asked} but tool_result ids {answered}"
@@ -36,6 +36,9 @@ def read(call):
         )
         call.refusal = call.refusal or _malformed(body) or (_thinking(call)[0] if thought else None)
         call.lifetime = max(_lifetimes(body), default=None)
+    # code.claude.com/docs/en/legal-and-compliance
+    if call.summary and "oauth-" in call.headers.get("anthropic-beta", ""):
+        call.refusal = "this credential is only for use with Anthropic's own applications"
     if "cache_control" in body:
         pieces[-1] = pieces[-1]._replace(marked=True)
     call.reserve = body.get("max_tokens", 0)
@@ -59,7 +62,7 @@ def _within(block):
 
 def _lifetimes(body):
     """Of each cache mark, in the order in which the model reads them."""
-    blocks = (block for message in body["messages"] for block in _blocks(message["content"]))
+    blocks = (block for message in body["messages"] for block in _blocks(message.get("content", [])))
     nested = (part for block in blocks for part in (*_within(block), block))
     parts = (*body.get("tools", []), *_blocks(body.get("system") or []), *nested, body)
     marks = (part["cache_control"] or {} for part in parts if "cache_control" in part)
@@ -72,13 +75,20 @@ def _is_claude(call):
 
 def _malformed(body):
     messages = body["messages"]
-    blocks = [block for message in messages for block in _blocks(message["content"])]
+    blocks = [block for message in messages for block in _blocks(message.get("content", []))]
     ids = [block["id"] for block in blocks if block["type"] == "tool_use"]
     lifetimes = _lifetimes(body)
     if len(set(ids)) < len(ids):
         return "tool_use ids must be unique"
-    if not all(message["content"] for message in messages):
+    # A system message that only sets something may stand anywhere.
+    spoken = [message for message in messages if message.get("content") or "output_config" not in message]
+    if not all(message["content"] for message in spoken):
         return "all messages must have non-empty content"
+    # skills/claude-api in github.com/anthropics/skills, and issue 14746 of github.com/can1357/oh-my-pi.
+    roles = ["", *(message["role"] for message in spoken), "assistant"]
+    for before, role, after in zip(roles, roles[1:], roles[2:], strict=False):
+        if role == "system" and (before, after) != ("user", "assistant"):
+            return "role 'system' must follow a 'user' message, and precede an answer or end the array"
     if any(block["type"] == "text" and not block["text"] for block in blocks):
         return "text content blocks must be non-empty"
     if len(lifetimes) > 4:
@@ -102,7 +112,7 @@ def _thinking(call):
     prefix = hashlib.sha256(json.dumps([tools, _plain(_blocks(body.get("system") or []))]).encode())
     previous, turn = "", []
     for index, message in enumerate(body["messages"]):
-        blocks = _blocks(message["content"])
+        blocks = _blocks(message.get("content", []))
         for block in (block for block in blocks if block["type"] in _THINKING):
             seen, before, own = [*block.get("signature", block.get("data")).split("."), "", ""][:3]
             if own != _short(block.get("thinking", "")):

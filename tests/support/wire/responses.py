@@ -35,6 +35,17 @@ def read(call):
                 call.refusal = f"input.{index} was provided without its required following item"
         elif kind == "compaction_trigger" and following:
             call.refusal = "compaction_trigger must be the last item"
+        # The reasoning guide at developers.openai.com.
+        elif kind == "configuration_update" == following.get("type"):
+            call.refusal = f"input.{index}: two configuration updates may not be adjacent"
+        elif kind == "message" and "content" not in item:
+            call.refusal = f"input.{index}: missing required parameter 'content'"
+    # Issue 6057 of github.com/Wei-Shaw/sub2api.
+    lite = (body.get("reasoning") or {}).get("context") == "all_turns" and body.get(
+        "parallel_tool_calls"
+    ) is False
+    if "x-openai-internal-codex-responses-lite" in call.headers and not lite:
+        call.refusal = "Responses Lite requires reasoning.context all_turns, and no parallel tool calls"
     if asked:
         call.refusal = f"no tool output found for the calls {sorted(asked)}"
     call.reserve = body.get("max_output_tokens") or 0
@@ -100,6 +111,13 @@ def answer(call, reply):
         events += [{**event, "output_index": index} for event in _streamed(item)]
     events.append({"type": f"response.{response['status']}", "response": response})
     return as_events([{**event, "sequence_number": number} for number, event in enumerate(events)])
+
+
+def compacted(call):
+    """The user's messages and one sealed item: `CompactedResponse` in the openai SDK."""
+    kept = [item for item in call.body["input"] if item.get("role") == "user"]
+    sealed = {"type": "compaction", "id": _id("cmp"), "encrypted_content": uuid.uuid4().hex}
+    return {"id": _id("resp"), "object": "response.compaction", "output": [*kept, sealed]}
 
 
 def _streamed(item):

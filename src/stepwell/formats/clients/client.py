@@ -43,6 +43,8 @@ class Client:
     """Parts that are the client's to their end."""
     summaries: tuple[str, ...] = ()
     """Parts that hold a summary of earlier history."""
+    summary_questions: tuple[str, ...] = ()
+    """Whole messages whose answer is such a summary."""
     results: tuple[str, ...] = ()
     """Parts that hold a tool's output."""
     announcements: tuple[str, ...] = ()

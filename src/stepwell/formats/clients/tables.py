@@ -54,6 +54,7 @@ CLAUDE_CODE = Client(
         r"\[Image(?::| source:) [^\]\n]*\]\s*\Z",
         r"Continue from where you left off\.(?:\Z| This session moved)",
         r"Output token limit hit\b",
+        r"CRITICAL: Respond with TEXT ONLY|Your task is to create a detailed summary of th",
         r"Your response was cut off because it exceeded the output token limit",
         r"Your tool call was malformed and could not",
         r"The previous response failed to produce a valid tool call",
@@ -178,7 +179,6 @@ OPENCODE = Client(
     "npm opencode-ai 1.19.6, its parts marked `synthetic`; packages/opencode/src/tool/read.ts",
     outputs=(r'task(?= id="[^"\n]*" state=")',),
     notices=(
-        r"What did we do so far\?\Z",
         r"Continue if you have next steps(?:\Z|, or stop and ask)",
         r"The previous request exceeded the provider's size limit",
         r"The following tool was executed by the user\Z",
@@ -192,6 +192,7 @@ OPENCODE = Client(
         r"Read tool failed to read ",
         r"(?:Reading|Failed to read|\[Binary) MCP resource",
     ),
+    summary_questions=(r"What did we do so far\?\Z",),
     announcements=(r"Called the \w+ tool with the following input: [^\n]*",),
     enveloping=(r"Reading MCP resource: ",),
     refusals=(r"The user rejected permission to use this specific tool call with the following feedback:",),

@@ -21,7 +21,7 @@ def applied(request: ModelRequest[Any], prepared: Prepared) -> tuple[ModelReques
     remedy = thinking.remedy(_turns(messages, prepared), _setting(request))
     for position in remedy.stripped:
         messages[position] = without_thinking(messages[position])
-    for start, stop, text, keep, ref, ending in prepared.places:
+    for start, stop, text, keep, ref, ending, _ in prepared.places:
         if text:
             shown.append(HumanMessage(text, additional_kwargs={"lc_source": "stepwell"}))
         elif ending:

@@ -178,7 +178,8 @@ class StepwellMiddleware(AgentMiddleware[Any, Any, Any]):
 
     def _shape(self, request: ModelRequest[Any], preamble: list[AnyMessage]) -> Shape:
         system = [request.system_message, *preamble] if request.system_message else preamble
-        schemas = [tool if isinstance(tool, dict) else convert_to_openai_tool(tool) for tool in request.tools]
+        tools = (tool for tool in request.tools if not models.is_deferred(tool))
+        schemas = [tool if isinstance(tool, dict) else convert_to_openai_tool(tool) for tool in tools]
         overhead = sum(read(as_chat(message)).estimate() for message in system) + tokens.estimate(
             str(schemas)
         )

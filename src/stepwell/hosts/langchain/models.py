@@ -97,3 +97,8 @@ async def _answer(model: Runnable[LanguageModelInput, AIMessage], prompt: Langua
     return Answer(
         str(answer.text), "cut-off" if cut else "tool-call" if answer.tool_calls else "stop", *counts
     )
+
+
+def is_deferred(tool: BaseTool | dict[str, Any]) -> bool:
+    """The model does not see it until it is loaded. langchain-anthropic takes the flag from `extras`."""
+    return bool((tool if isinstance(tool, dict) else tool.extras or {}).get("defer_loading"))

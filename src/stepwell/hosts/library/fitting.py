@@ -54,7 +54,7 @@ def _unsaved(conversation: Conversation, request: Request, error: ArchiveError) 
 
 def _built(prepared: Prepared) -> list[Any]:
     messages: list[Any] = []
-    for start, stop, text, keep, ref, ending in prepared.places:
+    for start, stop, text, keep, ref, ending, _ in prepared.places:
         if text:
             messages.append(chat.note(text))
         elif keep:

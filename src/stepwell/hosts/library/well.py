@@ -11,6 +11,7 @@ from stepwell.archive.database import interruptible
 from stepwell.archive.store import checked
 from stepwell.engine import Conversation, Engine, Host
 from stepwell.errors import ArchiveError, InputError, NotFoundError
+from stepwell.formats.loaded_tools import in_context
 from stepwell.hosts.library import fitting
 from stepwell.hosts.library.arguments import check_window, configured, count
 from stepwell.hosts.library.summarizer import Summarize, summarizer_of
@@ -83,7 +84,7 @@ class Chat:
         if not isinstance(messages, list | tuple):
             raise InputError(f"messages must be a list of chat messages, not {type(messages).__name__}")
         try:
-            schemas = codec.to_json(tools).decode(errors="replace") if tools else ""
+            schemas = codec.to_json(in_context(tools)).decode(errors="replace") if tools else ""
         except (TypeError, ValueError) as error:
             raise InputError(f"tools must be JSON: {error}") from None
         return fitting.fit(self._conversation, messages, self._well._shape, self._well._summarizer, schemas)

@@ -2,9 +2,9 @@
 
 import re
 
-from stepwell.formats import content
 from stepwell.formats.fields import Raw, mapping
 from stepwell.formats.hosted_tools import can_act
+from stepwell.formats.joining import is_users, joined
 from stepwell.formats.wires import MESSAGES, RESPONSES, Wire
 from stepwell.hosts.proxy.request import Incoming
 from stepwell.hosts.proxy.scanner import load
@@ -56,10 +56,10 @@ def continued(wire: Wire, body: bytes, instruction: str) -> Raw:
     """A request that was sent, with one more instruction at its end and all else as it was."""
     request: Raw = load(body)
     *earlier, last = request[wire.history]
-    if wire is MESSAGES and last.get("role") == "system":  # Only an answer may follow it.
-        ending = [content.with_ending(last, "content", instruction)]
-    else:
-        ending = [last, wire.format.note(instruction)]
+    ending = [last, wire.format.note(instruction)]
+    # Only an answer may follow Anthropic's system message.
+    if is_users(last) or (wire is MESSAGES and last.get("role") == "system"):
+        ending = [joined(last, ending, wire.text_type)]
     unstored = {"store": False} if wire is RESPONSES or request.get("store") else {}
     return {**request, **unstored, wire.history: [*earlier, *ending]}
 

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from stepwell.distill.standing import is_instruction
 from stepwell.engine import Place
 from stepwell.formats.fields import Raw, kind, mappings
+from stepwell.formats.variants import essence
+from stepwell.formats.wires import MESSAGES
 from stepwell.hosts.proxy.request import Incoming
 from stepwell.hosts.proxy.scanner import dump
 
-_OF_TEXT = {"type", "id", "status", "name", "role", "content"}
+_OF_TEXT = {"type", "name", "role", "content"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +31,7 @@ def carried(request: Incoming, places: Sequence[Place]) -> Carried:
             if summary := request.wire.compaction(raw):
                 summaries.append(summary)
             elif lasting := _lasting(request, raw):
-                latest[dump(lasting)] = position, lasting
+                latest[dump(essence(lasting))] = position, lasting
     return Carried(summaries, dict(sorted(latest.values(), key=lambda pair: pair[0])))
 
 
@@ -55,4 +57,6 @@ def _lasting(request: Incoming, raw: Raw) -> Raw | None:
     rest = {key: value for key, value in raw.items() if key != "content"}
     if parts := [part for part in mappings(raw["content"]) if "text" not in part]:
         return {**rest, "content": parts}
-    return rest if rest.keys() - _OF_TEXT else None
+    if essence(rest).keys() <= _OF_TEXT:
+        return None
+    return {**rest, "content": []} if request.wire is MESSAGES else rest

@@ -1,6 +1,7 @@
 """Driving the engine for each request. Whatever goes wrong in here, there is something to forward."""
 
 import logging
+import re
 import threading
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -8,22 +9,27 @@ from functools import partial
 from multidict import CIMultiDict
 from yarl import URL
 
-from stepwell.engine import AskWarm, Conversation, Engine, History, Prepared, Request
+from stepwell.distill.client import Endpoint
+from stepwell.distill.secrets import HIDDEN, mask
+from stepwell.engine import AskWarm, Conversation, Engine, Place, Prepared, Recognized, Request
 from stepwell.errors import InputError, StepwellError
 from stepwell.formats.anthropic import BINDING_BETA
 from stepwell.formats.overflow import overflow_in
 from stepwell.formats.wires import MESSAGES
-from stepwell.hosts.proxy import caching, carried
+from stepwell.hosts.proxy import borrowing, caching, carried, sessions
 from stepwell.hosts.proxy.protocols import Route
 from stepwell.hosts.proxy.request import Incoming, Reader
 from stepwell.hosts.proxy.rewrite import Rewritten, rewrite
-from stepwell.hosts.proxy.summarizer import Summaries, endpoint_for
+from stepwell.hosts.proxy.summarizer import Summaries
 from stepwell.hosts.proxy.upstream import end_to_end
 from stepwell.hosts.proxy.windows import Windows
 from stepwell.tower.lines import Shape
 from stepwell.tower.usage import Usage
 
 log = logging.getLogger(__name__)
+
+_OF_A_TEMPLATE = re.compile(r"template|jinja|\broles?\b", re.IGNORECASE)
+"""llama.cpp answers 500 when a chat template refuses the messages. Other 500s say nothing of the request."""
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -41,6 +47,8 @@ class Exchange:
     conversation: Conversation | None = None
     prepared: Prepared | None = None
     restock_due: bool = False
+    refusal: str = ""
+    """Set once a plainer form is tried: what the upstream said of the usual one."""
     outcome: "Outcome | None" = None
     """Set as the reply ends."""
     lock: threading.RLock = field(default_factory=threading.RLock)
@@ -60,6 +68,7 @@ class Exchange:
 class Outcome:
     usage: Usage | None
     ends_turn: bool
+    accepted: bool
     error: str = ""
     """A refusal that came too late for a retry of ours, but not for the client's."""
 
@@ -91,21 +100,24 @@ class Compactor:
             except Exception as error:
                 log.error("a request is forwarded untouched: %s", error, exc_info=_unforeseen(error))
 
-    def amend(self, exchange: Exchange, error: str) -> bool:
+    def amend(self, exchange: Exchange, error: str, status: int | None = None) -> bool:
         """Learn from the upstream's refusal. True if there is another body to try."""
         with exchange.lock:
             before, incoming = exchange.rewritten, exchange.incoming
             if incoming is None or not exchange.route.advances:
                 return False
-            if exchange.conversation is None and overflow_in(error):
+            if exchange.conversation is None and overflow_in(error, status):
                 self.prepare(exchange, refused=True)
             try:
                 conversation, remedied = exchange.conversation, bool(before and before.remedy)
-                if (
-                    conversation
-                    and conversation.refused(error, remedied=remedied, fixed=incoming.fixed()).retry
-                ):
+                fixed, heavy = incoming.fixed(), incoming.ends_heavy()
+                refusal = conversation and conversation.refused(
+                    error, status=status, remedied=remedied, fixed=fixed, heavy=heavy
+                )
+                if refusal and refusal.retry:
                     self.prepare(exchange)
+                elif before and not exchange.refusal and _is_of_the_form(error, status):
+                    return self._plainer(exchange, incoming, error)
             except Exception as failure:
                 log.error("a refusal is passed on: %s", failure, exc_info=_unforeseen(failure))
             return exchange.rewritten not in (before, None)
@@ -129,6 +141,8 @@ class Compactor:
                     self.amend(exchange, outcome.error)
                 self.restock(exchange)
                 if outcome and exchange.conversation:
+                    if exchange.refusal and outcome.accepted:
+                        self._went_plain(exchange, exchange.conversation)
                     warm = self._warm(exchange)
                     exchange.conversation.answered(
                         outcome.usage, outcome.ends_turn, exchange.prepared, warm=warm
@@ -145,15 +159,15 @@ class Compactor:
             return None
         try:
             self._finish_earlier(exchange, incoming)
-            request = self._request(exchange, incoming, history := incoming.history())
-            window = self._engine.window(request.shape, history)
+            request, recognized = self._request(exchange, incoming)
+            window = self._engine.window(request.shape, recognized.match)
             if not (window or refused):
                 self._windows.report_unknown(incoming.model)
                 return None
-            endpoint = endpoint_for(incoming, exchange.url, exchange.headers)
-            shape = replace(request.shape, window=window)
-            summarizer = self._summaries.summarizer(endpoint, shape, self._engine.config.current())
-            conversation, prepared = self._engine.prepare(replace(request, summarizer=summarizer), history)
+            settings, shape = self._engine.config.current(), replace(request.shape, window=window)
+            endpoint = self._summaries.endpoint(incoming, exchange.url, exchange.headers, settings)
+            summarizer = self._summaries.summarizer(endpoint, shape, settings)
+            conversation, prepared = self._engine.prepare(replace(request, summarizer=summarizer), recognized)
         except InputError:
             raise
         except Exception as error:
@@ -164,17 +178,52 @@ class Compactor:
         self._in_flight[exchange] = conversation.name
         return prepared
 
+    def _plainer(self, exchange: Exchange, incoming: Incoming, error: str) -> bool:
+        """The upstream may mind something that we did: try the client's own history, else the plain form."""
+        before, prepared, conversation = exchange.rewritten, exchange.prepared, exchange.conversation
+        if prepared is None or conversation is None:
+            return False
+        exchange.refusal = error
+        if conversation.fits_whole():
+            total = len(incoming.items)
+            # Any thinking was signed against our view, and what the provider counts is not what we estimated.
+            spoiled = total if prepared.spoiled else 0
+            prepared = replace(
+                prepared,
+                places=(Place(0, total),),
+                spoiled=spoiled,
+                measurable=False,
+                loaded_tools=frozenset(),
+            )
+        exchange.prepared = replace(prepared, plain=True)
+        exchange.rewritten = rewrite(incoming, exchange.prepared)
+        if exchange.rewritten == before:
+            log.warning("%s: a compacted request was refused: %s", conversation.name, _quoted(exchange))
+        return exchange.rewritten != before
+
+    def _went_plain(self, exchange: Exchange, conversation: Conversation) -> None:
+        conversation.went_plain()
+        log.warning(
+            "%s: the upstream refused a compacted request and took a plainer one, "
+            "so later ones are plain too. It said: %s",
+            conversation.name,
+            _quoted(exchange),
+        )
+
     def _warm(self, exchange: Exchange) -> AskWarm | None:
         incoming, sent = exchange.incoming, exchange.rewritten
-        if incoming is None or not caching.can_continue(incoming):
+        if incoming is None or exchange.refusal or borrowing.is_subscription(exchange.url, exchange.headers):
             return None
-        endpoint = endpoint_for(incoming, exchange.url, exchange.outgoing_headers())
+        if not caching.can_continue(incoming):
+            return None
+        endpoint = borrowing.for_warm_calls(incoming, exchange.url, exchange.outgoing_headers())
         most = self._engine.config.current().summary_max_tokens
         return self._summaries.warm(endpoint, sent.body if sent else exchange.body, most)
 
     def _look(self, exchange: Exchange, incoming: Incoming) -> Prepared | None:
-        conversation = self._engine.find(history := incoming.history())
-        return conversation.look(self._request(exchange, incoming, history)) if conversation else None
+        request, recognized = self._request(exchange, incoming)
+        found = recognized.match
+        return self._engine.conversation(found.prefix.name).look(request) if found else None
 
     def _finish_earlier(self, exchange: Exchange, incoming: Incoming) -> None:
         """A quick client is back before we have noted the reply that it answers, which must come first."""
@@ -183,17 +232,34 @@ class Compactor:
             if earlier.outcome and not exchange.outcome and before and incoming.extends(before):
                 self.finish(earlier)
 
-    def _request(self, exchange: Exchange, incoming: Incoming, history: History) -> Request:
+    def _request(self, exchange: Exchange, incoming: Incoming) -> tuple[Request, Recognized]:
+        session = sessions.session_of(incoming, exchange.headers)
+        recognized = self._engine.recognize(incoming.history(session))
         model, (overhead, prompt) = incoming.model, incoming.overhead()
         shape = Shape(self._windows.of(model), incoming.reserve, overhead, self._provider, model)
-        return Request(
-            history,
+        request = Request(
+            recognized.history,
             replace(shape, soft_reserve=True, cache_seconds=caching.lifetime(incoming), prompt=prompt),
             preamble=len(incoming.preamble),
             speaks_messages=incoming.wire is MESSAGES,
-            subagent="x-claude-code-agent-id" in exchange.headers,
+            subagent=sessions.is_subagent(exchange.headers),
+            session=session,
             carried=partial(carried.cost, incoming) if incoming.carried else None,
         )
+        return request, recognized
+
+
+def _is_of_the_form(error: str, status: int | None) -> bool:
+    about_the_request = status in (400, 422) or (status == 500 and _OF_A_TEMPLATE.search(error[:2000]))
+    return bool(about_the_request) and not overflow_in(error)
+
+
+def _quoted(exchange: Exchange) -> str:
+    """Errors repeat keys."""
+    said = exchange.refusal[:2000]
+    for secret in Endpoint(exchange.route.wire, exchange.url, exchange.headers).secrets():
+        said = said.replace(secret, HIDDEN)
+    return " ".join(mask(said).split())[:300]
 
 
 def _unforeseen(error: Exception) -> bool:

@@ -24,8 +24,8 @@ log = logging.getLogger(__name__)
 
 _HOLD_SECONDS = 1.0
 """The longest that the opening of a reply is held back, in case it turns out to be a refusal."""
-_RETRIES = 2
-"""One for an overflow, and one for thinking."""
+_RETRIES = 3
+"""One each for an overflow, for thinking, and for a plainer form."""
 _HOLD_BYTES = 2**20
 _HEAD_START = 0.05
 """Seconds for a request to leave, before the work on summaries competes with it for the interpreter."""
@@ -83,7 +83,7 @@ class Relay:
                     refusal = _refusal(reply, opening, watch)
                     # Throttling is often worded like an overflow.
                     amendable = refusal and reply.status != 429 and retries < _RETRIES
-                    if amendable and await self._amend(exchange, refusal):
+                    if amendable and await self._amend(exchange, refusal, reply.status):
                         retries += 1
                         continue
                     headers = end_to_end(reply.headers)
@@ -94,15 +94,21 @@ class Relay:
         finally:
             if timer:
                 timer.cancel()
-            exchange.outcome = Outcome(watch.usage(), watch.ends_turn, "" if refusal else watch.error)
+            accepted = watch.begun and not refusal
+            exchange.outcome = Outcome(
+                watch.usage(), watch.ends_turn, accepted, "" if refusal else watch.error
+            )
             self._workers.submit(compactor.finish, exchange)
 
-    async def _amend(self, exchange: Exchange, refusal: str) -> bool:
-        return await asyncio.wrap_future(self._workers.submit(self._compactor.amend, exchange, refusal))
+    async def _amend(self, exchange: Exchange, refusal: str, status: int) -> bool:
+        amending = self._workers.submit(self._compactor.amend, exchange, refusal, status)
+        return await asyncio.wrap_future(amending)
 
 
 def _refusal(reply: aiohttp.ClientResponse, opening: list[bytes], watch: Watch) -> str:
-    return b"".join(opening).decode(errors="replace") if reply.status >= 400 else watch.error
+    if reply.status < 400:
+        return watch.error
+    return b"".join(opening).decode(errors="replace") or f"HTTP {reply.status}"
 
 
 async def _opening(reply: aiohttp.ClientResponse, watch: Watch) -> list[bytes]:

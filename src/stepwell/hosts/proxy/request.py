@@ -11,16 +11,18 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from stepwell.archive.originals import Original, link
-from stepwell.engine import History
+from stepwell.engine import Unnamed
 from stepwell.errors import InputError
-from stepwell.formats.fields import Raw, kind, string
+from stepwell.formats import loaded_tools
+from stepwell.formats.fields import Raw, kind, mappings, string
 from stepwell.formats.wires import Wire
 from stepwell.hosts.proxy.scanner import Scanner, dump, load
 from stepwell.tower import tokens
+from stepwell.tower.message import Origin
 
 _REMEMBERED_BYTES = 128 * 2**20
 _REMEMBERED_BODIES = 256
-_FIXED = ("system", "instructions", "tools", "functions", "response_format")
+_FIXED = ("system", "instructions", "functions", "response_format")
 _ON_THE_SERVER = "its history is held by the server"
 
 
@@ -46,6 +48,8 @@ class Incoming:
     items: list[Item] = field(default_factory=list)
     carried: list[int] = field(default_factory=list)
     """The positions of the messages that must outlive any swap."""
+    loading: list[int] = field(default_factory=list)
+    """And of those that load one of Anthropic's deferred tools."""
 
     @property
     def model(self) -> str:
@@ -60,13 +64,25 @@ class Incoming:
     def reserve(self) -> int:
         return int(self.fields[name]) if (name := self.limit_field) else 0
 
-    def history(self) -> History:
+    def history(self, session: str) -> Unnamed:
         @functools.cache
         def original(position: int) -> Original:
             raw = self.raw(position)
             return Original(self.wire.format.read(raw), raw, self.items[position].chain)
 
-        return History([item.chain for item in self.items], original)
+        chains = [item.chain for item in self.items]
+        return Unnamed(chains, original, raw=self.raw, link=self.link, session=session)
+
+    def link(self, chain: bytes, raw: Raw) -> bytes:
+        # The same JSON can mean another thing in another protocol, so each has its own chains.
+        return link(chain or self.wire.name.encode(), self.wire.format.identity(raw))
+
+    def ends_heavy(self) -> bool:
+        """Whether most of the body follows the model's last message."""
+        later = self.items[-1].end - len(self.body) // 2
+        position = bisect_left(self.items, later, key=lambda item: item.end)
+        messages = map(self.wire.format.read, map(self.raw, range(position, len(self.items))))
+        return later >= 0 and all(message.origin is not Origin.MODEL for message in messages)
 
     def extends(self, earlier: "Incoming") -> bool:
         count = len(earlier.items)
@@ -78,10 +94,15 @@ class Incoming:
 
     def overhead(self) -> tuple[int, int]:
         """The estimate for the system prompt and tools, and their checksum."""
+        read, tools = self.wire.format.read, self.fields.get("tools")
+        loads = (part for position in self.loading for part in read(self.raw(position)).parts())
+        loaded = {name for part in loads for name in loaded_tools.LINE.findall(part)}
         fixed = [dump(self.fields[name]).decode() for name in _FIXED if self.fields.get(name)]
-        preamble = [self.wire.format.read(raw) for raw in self.preamble]
-        total = sum(map(tokens.estimate, fixed)) + sum(message.estimate() for message in preamble)
-        return total, tokens.checksum(*fixed, *(message.text for message in preamble))
+        listed = dump(loaded_tools.in_context(tools)).decode() if tools else ""
+        shown = dump(loaded_tools.in_context(tools, loaded)).decode() if loaded else listed
+        preamble = [read(raw) for raw in mappings(loaded_tools.in_context(self.preamble))]
+        total = sum(map(tokens.estimate, (*fixed, shown))) + sum(message.estimate() for message in preamble)
+        return total, tokens.checksum(*fixed, listed, *(message.text for message in preamble))
 
     def source(self, start: int, stop: int) -> memoryview:
         """The bytes of these messages, with whatever separates them."""
@@ -149,10 +170,11 @@ class Reader:
                 request.preamble.append(raw)
             else:
                 request.origin = request.origin or start
-                # The same JSON can mean another thing in another protocol, so each has its own chains.
-                chain = link(items[-1].chain if items else request.wire.name.encode(), format.identity(raw))
+                chain = request.link(items[-1].chain if items else b"", raw)
                 if format.is_carried(raw):
                     request.carried.append(len(items))
+                if scanner.holds(b'"tool_reference"', start):
+                    request.loading.append(len(items))
                 items.append(Item(start - request.origin, scanner.at - request.origin, chain))
                 if len(items) == 1:
                     self._resume(request)
@@ -171,6 +193,7 @@ class Reader:
         if best:
             request.items[:] = best.items[:shared]
             request.carried[:] = best.carried[: bisect_left(best.carried, shared)]
+            request.loading[:] = best.loading[: bisect_left(best.loading, shared)]
             if 2 * shared >= len(best.items):  # This one takes its place.
                 with self._lock:
                     self._recent = [old for old in self._recent if old is not best]

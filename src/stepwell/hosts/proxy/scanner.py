@@ -40,6 +40,10 @@ class Scanner:
         source = self._body[start : self.at]
         return value if source.isascii() else load(source), start
 
+    def holds(self, part: bytes, start: int) -> bool:
+        """Whether it lies between that offset and this one."""
+        return self._body.find(part, start, self.at) >= 0
+
     def _decode(self, reach: int) -> tuple[Any, int]:
         text = self._text(reach)
         if len(text) < reach:

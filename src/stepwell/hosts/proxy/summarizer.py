@@ -1,6 +1,7 @@
 """Summaries by the conversation's own upstream, protocol and credential, or by the configured observer."""
 
 import asyncio
+import logging
 import os
 import threading
 from dataclasses import replace
@@ -13,42 +14,23 @@ from stepwell.distill.client import Client, Endpoint
 from stepwell.distill.observer import Summarizer
 from stepwell.distill.prompts import Prompt
 from stepwell.engine import AskWarm
-from stepwell.formats.fields import kind
-from stepwell.hosts.proxy import caching
+from stepwell.hosts.proxy import borrowing, caching
 from stepwell.hosts.proxy.request import Incoming
-from stepwell.hosts.proxy.upstream import base_url, end_to_end, joined
+from stepwell.hosts.proxy.upstream import base_url, joined
 from stepwell.settings.schema import Settings
 from stepwell.tower import tokens
 from stepwell.tower.lines import Shape
 
+log = logging.getLogger(__name__)
+
 OBSERVER_KEY = "STEPWELL_OBSERVER_KEY"
 
-_OF_ONE_REQUEST = (
-    "accept",
-    "content-digest",
-    "content-encoding",
-    "content-md5",
-    "idempotency-key",
-    "x-client-request-id",
-    "x-codex-turn-metadata",
-    "x-codex-turn-state",
-    "x-request-id",
-)
 _LEAST_WARM_OUTPUT = 600
 """No more, since the request may nearly fill the window."""
 _LEAST_OUTPUT = 4096
 _SAFE_OUTPUT = 32_000
 """Providers refuse a limit above the model's own, so a larger one is sent only if the client sends it."""
 _MOST_ENDPOINTS = 4096
-
-
-def endpoint_for(request: Incoming, url: URL, headers: CIMultiDict[str]) -> Endpoint:
-    """How this request's client reaches its model."""
-    # A client's rules on who may see its text, and its wish for no thinking, hold for summaries too.
-    fields = {"provider": request.fields["provider"]} if "provider" in request.fields else {}
-    if kind(request.fields.get("thinking")) == "disabled":
-        fields["thinking"] = {"type": "disabled"}
-    return Endpoint(request.wire, url, end_to_end(headers, _OF_ONE_REQUEST), request.limit_field, fields)
 
 
 class Summaries:
@@ -59,11 +41,30 @@ class Summaries:
         self._lock = threading.Lock()
         self._endpoints: dict[str, Endpoint] = {}
         """By conversation, the least recently used first."""
+        self._explained = False
 
-    def remember(self, name: str, endpoint: Endpoint) -> None:
+    def endpoint(
+        self, request: Incoming, url: URL, headers: CIMultiDict[str], settings: Settings
+    ) -> Endpoint | None:
+        """How this request's client reaches its model. None if that way is not ours to use."""
+        if not borrowing.is_subscription(url, headers):
+            return borrowing.for_prompts(request, url, headers)
+        with self._lock:
+            if not (self._explained or "://" in settings.observer_provider):
+                self._explained = True
+                log.warning(
+                    "a subscription's login is only for its own application, so old history gets digests "
+                    "instead of summaries. For summaries, run `stepwell config set observerProvider=URL "
+                    "observerModel=NAME` and put that server's key in %s",
+                    OBSERVER_KEY,
+                )
+        return None
+
+    def remember(self, name: str, endpoint: Endpoint | None) -> None:
         with self._lock:
             self._endpoints.pop(name, None)
-            self._endpoints[name] = endpoint
+            if endpoint:
+                self._endpoints[name] = endpoint
             if len(self._endpoints) > _MOST_ENDPOINTS:
                 del self._endpoints[next(iter(self._endpoints))]
 

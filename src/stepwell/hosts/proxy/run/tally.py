@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from stepwell.engine import Conversation, Engine, History, Host, Prepared, Request
+from stepwell.engine import Conversation, Engine, Host, Prepared, Recognized, Request
 from stepwell.tower.bill import Bill
 
 
@@ -29,8 +29,8 @@ class TallyingEngine(Engine):
         super().__init__(home, host)
         self._before: dict[str, _Reading] = {}
 
-    def prepare(self, request: Request, history: History) -> tuple[Conversation, Prepared]:
-        conversation, prepared = super().prepare(request, history)
+    def prepare(self, request: Request, recognized: Recognized) -> tuple[Conversation, Prepared]:
+        conversation, prepared = super().prepare(request, recognized)
         if conversation.name not in self._before:
             commits, bill = self._read(conversation.name)
             just_made = bool(prepared.plan and prepared.plan.commits)

@@ -1,0 +1,38 @@
+"""Which session a request belongs to. That never decides a history: it only joins the parts of a restart."""
+
+import json
+
+from multidict import CIMultiDict
+
+from stepwell.formats.fields import mapping, string
+from stepwell.hosts.proxy.request import Incoming
+from stepwell.tower import tokens
+
+# As sent by Claude Code 2.1.358, Codex 0.177.3, OpenCode 1.19.5, pi 1.10.0 and DSH 0.2.1rc2.
+_SESSIONS = (
+    "x-claude-code-session-id",
+    "thread-id",
+    "session-id",
+    "session_id",
+    "x-opencode-session-id",
+    "x-session-id",
+    "x-session-affinity",
+    "x-deepseek-harness-session-id",
+)
+_SUBAGENTS = ("x-claude-code-agent-id", "x-openai-subagent")
+"""These come with the session id of the agent that started them."""
+_LEAST_ID = 16
+"""A shorter one may be a constant."""
+
+
+def session_of(request: Incoming, headers: CIMultiDict[str]) -> str:
+    """A hash. Empty for a request with no tools, as one for a title or a summary is, under the same id."""
+    named = next(filter(None, map(headers.get, _SESSIONS)), "")
+    has_tools = request.fields.get("tools") or any(mapping(raw).get("tools") for raw in request.preamble)
+    if len(named) < _LEAST_ID or not has_tools:
+        return ""
+    return tokens.fingerprint(json.dumps([named, *(string(headers.get(name)) for name in _SUBAGENTS)]))
+
+
+def is_subagent(headers: CIMultiDict[str]) -> bool:
+    return any(name in headers for name in (*_SUBAGENTS, "x-parent-session-id"))
