@@ -24,6 +24,7 @@ from stepwell.formats.replies import FINISHED, Watch
 from stepwell.formats.wires import CHAT, RESPONSES, Wire
 from stepwell.tower.usage import Usage
 from stepwell.transport import Transport, why_failed
+from stepwell.wording import Text
 
 log = logging.getLogger(__name__)
 
@@ -115,7 +116,7 @@ def answer_in(watch: Watch, limit: int | None) -> Answer:
     try:
         text = watch.text()
     except InputError as error:
-        raise SummaryError(f"the answer cannot be read: {error}", usage=usage) from None
+        raise SummaryError(Text("summary.unreadable", error=error), usage=usage) from None
     ended: Literal["stop", "cut-off", "tool-call"] = "stop"
     if watch.called:
         ended = "tool-call"
@@ -123,7 +124,7 @@ def answer_in(watch: Watch, limit: int | None) -> Answer:
     elif watch.reason in ("length", "max_tokens", "incomplete") or (limit and usage.output >= limit):
         ended = "cut-off"
     elif watch.reason not in FINISHED:
-        raise SummaryError(f"the answer ended with {watch.reason or 'no stop reason'}", usage=usage)
+        raise SummaryError(Text("summary.ended", reason=watch.reason or "no stop reason"), usage=usage)
     return Answer(text, ended, usage.prompt, usage.output, usage.cached, usage.written)
 
 
@@ -139,7 +140,7 @@ async def _post(endpoint: Endpoint, body: Raw) -> Watch:
             reply = await response.read()
     except (aiohttp.ClientError, OSError, ValueError) as error:
         dropped = isinstance(error, aiohttp.ServerDisconnectedError | aiohttp.ClientPayloadError)
-        raise CallError(f"the upstream gave no answer ({why_failed(error)})", dropped=dropped) from None
+        raise CallError(Text("summary.no-answer", error=why_failed(error)), dropped=dropped) from None
     for secret in endpoint.secrets():  # Errors repeat keys, and the cause of a failure is stored.
         if len(secret) > _SHORT_SECRET:
             reply = reply.replace(secret.encode(errors="replace"), HIDDEN.encode())

@@ -75,7 +75,7 @@ class Panel:
 
         Our own sentences in the reply are in the query's `language`, else in English.
         """
-        language = query["language"] if query.get("language") in LANGUAGES else "en"
+        language = language_of(query)
         try:
             if method == "GET" and (file := _FILES.get(path)):
                 return Reply(200, f"{_TYPES[file.suffix]}; charset=utf-8", file.read_bytes())
@@ -104,6 +104,10 @@ class Panel:
 
     def _known(self, arguments: Arguments) -> Record | None:
         return self._archive.find(arguments["id"]) if arguments.get("id") else None
+
+
+def language_of(query: Mapping[str, str]) -> str:
+    return query["language"] if query.get("language") in LANGUAGES else "en"
 
 
 def refusal(status: int, why: str, language: str = "en") -> Reply:

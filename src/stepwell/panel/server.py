@@ -6,7 +6,8 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
-from stepwell.panel.handler import HEADERS, PAGE, Panel, Reply, refusal
+from stepwell.panel.handler import HEADERS, PAGE, Panel, Reply, language_of, refusal
+from stepwell.wording import Text
 
 _LOCAL_NAMES = ("127.0.0.1", "localhost", "::1")
 
@@ -33,15 +34,15 @@ def mount(app: web.Application, panel: Panel, prefix: str = "/") -> str:
 
 def _rejection(request: web.Request, token: str | None) -> Reply | None:
     """Another site can make a browser call 127.0.0.1, or point a name of its own at it."""
-    host = request.headers.get("Host", "")
+    host, language = request.headers.get("Host", ""), language_of(request.query)
     try:
         local = urlsplit(f"//{host}").hostname in _LOCAL_NAMES
     except ValueError:
         local = False
     if not local:
-        return refusal(403, "the panel answers only as 127.0.0.1 or localhost")
+        return refusal(403, Text("panel.wrong-host"), language)
     if request.headers.get("Origin") not in (None, f"http://{host}"):
-        return refusal(403, "the panel answers only its own page")
+        return refusal(403, Text("panel.wrong-origin"), language)
     given = request.query.get("token") or request.headers.get("Authorization", "").removeprefix("Bearer ")
     if token and not secrets.compare_digest(given.encode(errors="replace"), token.encode()):
         return refusal(401, "open the address that Stepwell printed, with its token")

@@ -13,6 +13,7 @@ from stepwell.hosts.proxy.summarizer import Summaries
 from stepwell.sweep.causes import Cause
 from stepwell.sweep.host import Candidate, SkipError
 from stepwell.sweep.sweeper import Sweeper
+from stepwell.wording import Text
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +65,7 @@ class ProxyLive:
 
     def compact_all(self) -> None:
         if self._sweeper.running:
-            raise LockedError("a sweep is running already; try again when it has finished")
+            raise LockedError(Text("sweep.running"))
         threading.Thread(target=self._sweep, name="sweep", daemon=True).start()
 
     def models(self) -> Mapping[str, Sequence[str]]:

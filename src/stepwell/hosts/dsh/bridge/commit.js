@@ -3,6 +3,7 @@
 /** @import { Link } from './link.js' */
 /** @import { Json, Plan, Swap } from './types.js' */
 import { randomUUID } from 'node:crypto';
+import { Refusal, text } from './words.js';
 
 const AUTHOR = { provider: 'stepwell', model: 'stepwell' };
 
@@ -45,9 +46,9 @@ function checkedSpan({ session, host }, { start, end }) {
   const nodes = session.surface.nodes;
   const [first, last] = [nodes.indexOf(start), nodes.indexOf(end)];
   const isPrompt = first === 0 && session.eventAt(start).type === 'system/message';
-  if (first < 0 || last < first || isPrompt) throw new Error(`events ${start} to ${end} cannot be replaced`);
+  if (first < 0 || last < first || isPrompt) throw new Refusal(text('host.bad-range', { start, end }));
   if (!host.toolPairingBalancedBefore(session, start) || !host.toolPairingBalancedAfter(session, end)) {
-    throw new Error(`replacing events ${start} to ${end} would part a tool call from its result`);
+    throw new Refusal(text('host.split-call', { start, end }));
   }
   return nodes.slice(first, last + 1);
 }
@@ -57,10 +58,10 @@ function checkedSpan({ session, host }, { start, end }) {
  * the task, whatever the user had said (`frameSummary` in packages/compaction/compaction-basic/src/summarizer.ts).
  * @param {Link} link @param {Swap} swap @param {Json[]} nodes @param {number | null} turn
  */
-function append({ session, host }, { start, end, text }, nodes, turn) {
-  if (isCompacting(session)) throw new Error('another compaction of this session is under way');
+function append({ session, host }, { start, end, text: checkpoint }, nodes, turn) {
+  if (isCompacting(session)) throw new Refusal(text('host.compacting'));
   const compactionId = randomUUID();
-  const summary = [{ type: 'text', text }];
+  const summary = [{ type: 'text', text: checkpoint }];
   const shadowedSeqs = nodes.map((node) => node.seq);
   const message = host.createUserMessage({
     content: summary,

@@ -1,6 +1,7 @@
 // What the panel needs from DSH itself: a live agent to act on, the list of models, DSH's own instruction.
 /** @import { Bridge } from './bridge.js' */
 /** @import { Agent, Context, Json } from './types.js' */
+import { Refusal, text } from './words.js';
 
 /** Kept when it failed too, or each poll would send the whole log again. @type {WeakMap<Agent, {state: string, done: Promise<Json>}>} */
 const caughtUp = new WeakMap();
@@ -38,13 +39,13 @@ function sync(ctx, bridge, agent) {
 async function wake(ctx, session) {
   const live = ctx.agents.get(session);
   const { agent, error } = live ? { agent: live } : await ctx.get('sessionController').resolveAgent(session);
-  if (error) throw new Error(`DSH cannot open this session (${error.message})`);
+  if (error) throw new Refusal(text('host.cannot-open', { error: error.message }));
   return agent;
 }
 
 /** False if a turn is under way. @param {Context} ctx @param {Bridge} bridge @param {Agent} agent */
 async function commit(ctx, bridge, agent) {
-  if (!bridge.engines.of(agent)) throw new Error("this session's preset has no compaction engine");
+  if (!bridge.engines.of(agent)) throw new Refusal(text('host.no-engine'));
   if (agent.status !== 'idle') return false;
   await bridge.commitWhileIdle(agent);
   await sync(ctx, bridge, agent);
@@ -68,13 +69,13 @@ async function instruction(ctx, bridge) {
   const agent = ctx.agents.list().find((/** @type {Agent} */ one) => bridge.engines.of(one));
   if (!agent) return '';
   const engine = bridge.engines.of(agent);
-  let text = '';
+  let sent = '';
   /** @param {Json} request */
   const stream = ({ messages }) => {
-    text = messages.at(-1).content[0].text;
+    sent = messages.at(-1).content[0].text;
     return [];
   };
   const listening = Object.create(engine, { ctx: { value: { llm: { stream } } } });
   await engine.summarize.call(listening, { messages: [] }, agent, AbortSignal.abort()).catch(() => {});
-  return text;
+  return sent;
 }
