@@ -6,17 +6,14 @@ import sys
 import tempfile
 import time
 import tracemalloc
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from stepwell import Stepwell
-from stepwell.tower.lines import Shape
-from stepwell.tower.message import Call, Message, Origin, Result
-from stepwell.tower.view import checkpoints_of, size
 from support.history import answer, cost, step, text_of, user
-from support.policy import Simulation
 from support.work import prose
 
 WINDOW = 32_000
@@ -67,29 +64,6 @@ def library(tokens, steps=10_000):
         }
 
 
-def policy(windows=1_000, window=WINDOW):
-    rng, landings, total, number = random.Random(2), [], 0, 0
-    run = Simulation(Shape(window))
-    run.add([Message(Origin.HUMAN, OPENING)])
-    while total < windows * window:
-        number += 1
-        asked = [Message(Origin.HUMAN, f"Now look at part {number}.")] * (number % 25 == 0)
-        call = Message(Origin.MODEL, calls=(Call("c", "read", f'{{"path": "notes/n{number}.txt"}}'),))
-        messages = [*asked, call, Message(Origin.TOOL, results=(Result("c", result(rng, number, STEP)),))]
-        total += sum(message.estimate() for message in messages)
-        run.add(messages)
-        if (planned := run.decide()).commits:
-            landings.append(size(planned.view) / window)
-        run.deliver()
-    return {
-        "windows": windows,
-        "commits": len(landings),
-        "landing": {"median": round(median(landings), 3), "highest": round(max(landings), 3)},
-        "topTier": max(block.tier for block in run.ledger.values()),
-        "openingInView": OPENING in checkpoints_of(run.tower.view)[0].text,
-    }
-
-
 def fitting(count, rounds=60):
     """The caller passes the whole history each time, which is the dearer of the two ways."""
     rng, history = random.Random(3), [user(OPENING)]
@@ -117,11 +91,9 @@ def seconds(work, argument):
     return time.perf_counter() - start
 
 
-def measure():
+def growth():
     usual, tenfold = fitting(2_000), fitting(20_000)
     return {
-        "library": [library(STEP), library(300)],
-        "policy": policy(),
         "fitOverJsonDumpsAt20000": round(tenfold["next"] / tenfold["dumps"], 3),
         "from2000To20000": {
             name: round(tenfold[name] / usual[name], 1) for name in ("first", "next", "held", "peak")
@@ -130,4 +102,5 @@ def measure():
 
 
 if __name__ == "__main__":
-    print(json.dumps(measure(), indent=2))
+    for measure in (partial(library, STEP), partial(library, 300), growth):
+        print(json.dumps(measure()), flush=True)
