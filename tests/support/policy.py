@@ -36,12 +36,12 @@ class HeldObserver(Observer):
 class Simulation:
     """One conversation. `settings` are in camelCase, and `ledger` has every block ever made."""
 
-    def __init__(self, shape, with_model=True, scale=1, wrapper=0, **settings):
+    def __init__(self, shape, with_model=True, scale=1, **settings):
         folder = tempfile.TemporaryDirectory()
         home, self._shape = Path(folder.name), shape
         config = Config(home, fixed=settings)
         self._observer = HeldObserver(config.current)
-        self._engine = Engine(home, Host("test", wrapper), config, lambda _: self._observer)
+        self._engine = Engine(home, Host("test"), config, lambda _: self._observer)
         weakref.finalize(self, lambda engine=self._engine: (engine.close(), folder.cleanup()))
         self._summarizer = Summarizer("held", None) if with_model else None
         self.conversation = self._engine.conversation("simulated")

@@ -80,7 +80,6 @@ class Notes:
     title: str = ""
     shape: Shape | None = None
     """Of the last request, with the window as the host gave it."""
-    wrapper: int = 0
     scale: float = 1.0
     surplus: int = 0
     settled: bool = False

@@ -18,7 +18,7 @@ from stepwell.tower.ledger import Block, Job
 from stepwell.tower.lines import Lines
 from stepwell.tower.merge import summary_size
 from stepwell.tower.message import Entry
-from stepwell.tower.stock import least_piece
+from stepwell.tower.stock import LEAST_PIECE
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,8 +87,8 @@ def make_digest(block: int, job: Job, material: Material, lines: Lines) -> Block
     else:
         outcomes = (made.facts.outcome, *(quote.outcome for quote in made.facts.quotes))
         summary = digest_of_entries(material.entries, size, {one.ref for one in outcomes if one})
-    return replace(made, summary=summary, digest=True, final=too_small(job, lines))
+    return replace(made, summary=summary, digest=True, final=too_small(job))
 
 
-def too_small(job: Job, lines: Lines) -> bool:
-    return job.tier == 1 and job.tokens < least_piece(lines)
+def too_small(job: Job) -> bool:
+    return job.tier == 1 and job.tokens < LEAST_PIECE

@@ -201,9 +201,7 @@ def _adopt(
 def _mirror_view(hold: Hold, surface: Surface, blocks: Mapping[Span, int]) -> None:
     state, clips = hold.state, surface.clips
     checkpoints = [
-        Checkpoint(
-            blocks[c.first, c.last], c.first, c.last, c.text, checkpoint_cost(c.text, state.notes.wrapper)
-        )
+        Checkpoint(blocks[c.first, c.last], c.first, c.last, c.text, checkpoint_cost(c.text))
         for c in surface.shown
     ]
     for old in checkpoints_of(state.view):

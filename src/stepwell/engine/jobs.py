@@ -194,7 +194,7 @@ class Jobs:
         jobs, reason = observe(hold.state.tower, self._narrowed(lines), self.demand)
         wanted: list[tuple[Job, int | None]] = []
         for job in jobs:
-            if too_small(job, lines) or self._strikes[job] >= _STRIKES:
+            if too_small(job) or self._strikes[job] >= _STRIKES:
                 hold.save([replace(digester(hold, lines)(hold.state.tower, job), final=True)])
             else:
                 wanted.append((job, None))

@@ -60,7 +60,7 @@ class Planner:
         # After a restart the catalogue is still loading, and the lines must not move meanwhile.
         if notes.shape and notes.shape.model == shape.model and not self.jobs.pricing.knows(shape):
             prices = notes.prices or prices
-        hold.note(shape=shape, prices=prices, wrapper=self.host.wrapper, **settings)
+        hold.note(shape=shape, prices=prices, **settings)
         windows.review(hold, shape, self.limits, self.jobs.clock())
 
     def count(self, hold: Hold, usage: Usage, sent: int) -> None:

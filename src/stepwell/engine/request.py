@@ -17,8 +17,6 @@ class Host:
     """What sets one kind of host apart."""
 
     name: str
-    wrapper: int = 0
-    """Tokens that it adds around each checkpoint."""
     handles: bool = False
     """Its model recalls through a separate server, so checkpoints must name their conversation."""
     has_engine: bool = False

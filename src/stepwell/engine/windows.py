@@ -37,7 +37,7 @@ def lines_for(notes: Notes, settings: Settings) -> Lines:
     shape = replace(
         shape, window=window, reserve=reserve, overhead=shape.overhead + round(surplus / notes.scale)
     )
-    return draw_lines(rules, shape, notes.scale, notes.wrapper, notes.prices)
+    return draw_lines(rules, shape, notes.scale, notes.prices)
 
 
 def reserve_in(window: int, shape: Shape, notes: Notes) -> int:

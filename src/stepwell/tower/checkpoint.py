@@ -78,9 +78,9 @@ def handle_for(secret: str, last: int) -> str:
     return hashlib.blake2b(str(last).encode(), key=secret.encode(), digest_size=12).hexdigest()
 
 
-def frame_cost(block: Block, lines: Lines) -> int:
+def frame_cost(block: Block) -> int:
     """What a checkpoint takes before any fact is shown."""
-    return FRAME + lines.wrapper + tokens.estimate(block.summary)
+    return FRAME + tokens.estimate(block.summary)
 
 
 def inert(text: str) -> str:
@@ -102,7 +102,7 @@ def write(sheet: Sheet, lines: Lines, secret: str) -> str:
     if sheet.terms:
         parts.append(f"{_LABELS['terms']} {inert(', '.join(sheet.terms))}")
     body = "\n".join(part for part in parts if part)
-    before, after = lines.real(block.source), lines.real(tokens.estimate(body) + 18 + lines.wrapper)
+    before, after = lines.real(block.source), lines.real(tokens.estimate(body) + 18)
     header = (
         f"[{block_name(block.id)} · T{block.tier} · {ref_name(block.first)}–{ref_name(block.last)} · "
         f"{tokens.short(before)} → {tokens.short(after)} tokens]"

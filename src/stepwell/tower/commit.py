@@ -27,7 +27,7 @@ def choose(tower: Tower, lines: Lines, stop: int) -> list[Block]:
             continue
         chosen.append(span.block)
         verbatim -= span.verbatim
-        wanted += frame_cost(span.block, lines) + span.block.facts.tokens - (size(span.items) - span.verbatim)
+        wanted += frame_cost(span.block) + span.block.facts.tokens - (size(span.items) - span.verbatim)
     return chosen
 
 
@@ -76,11 +76,11 @@ def _story(view: View, tower: Tower) -> Iterator[Block | Verbatim]:
 
 def _checkpoint(sheet: Sheet, lines: Lines, secret: str) -> Checkpoint:
     text, block = write(sheet, lines, secret), sheet.block
-    return Checkpoint(block.id, block.first, block.last, text, checkpoint_cost(text, lines.wrapper))
+    return Checkpoint(block.id, block.first, block.last, text, checkpoint_cost(text))
 
 
-def checkpoint_cost(text: str, wrapper: int) -> int:
-    return tokens.estimate(text) + tokens.MESSAGE + wrapper
+def checkpoint_cost(text: str) -> int:
+    return tokens.estimate(text) + tokens.MESSAGE
 
 
 def _is_current(checkpoint: Checkpoint, block: Block) -> bool:

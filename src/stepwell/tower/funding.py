@@ -47,7 +47,7 @@ class _Budget:
 def fund(story: Sequence[Block | Verbatim], lines: Lines) -> tuple[list[Sheet], float]:
     """What each block shows but for its terms, and the room that is left for those."""
     sheets = [Sheet(block) for block in _concluded(story)]
-    frames = sum(frame_cost(s.block, lines) + _LABELS * bool(s.block.facts.quotes) for s in sheets)
+    frames = sum(frame_cost(s.block) + _LABELS * bool(s.block.facts.quotes) for s in sheets)
     free = lines.allowance - frames
     budget = _Budget(max(free, lines.allowance * WORDS_FLOOR))
     borrowed = budget.left - free  # For words; terms must not spend it.

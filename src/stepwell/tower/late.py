@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from stepwell.tower.ledger import Job, Tower, cover, usable
 from stepwell.tower.lines import Lines
 from stepwell.tower.reasons import Reason
-from stepwell.tower.stock import least_gain, least_piece, runs_outside, worthwhile_gain
+from stepwell.tower.stock import LEAST_PIECE, least_gain, runs_outside, worthwhile_gain
 from stepwell.tower.view import Item, Step, View, checkpoints_of, protected_from, size
 
 _STEPS_AHEAD = 4
@@ -50,7 +50,7 @@ def stock_late(tower: Tower, lines: Lines) -> tuple[list[Job], Reason]:
 
     jobs: list[Job] = []
     material, closing = 0, steps_left < _STEPS_AHEAD
-    least = max(least_piece(lines), lines.unit / 2 if closing else 3 * lines.unit if covered else lines.unit)
+    least = max(LEAST_PIECE, lines.unit / 2 if closing else 3 * lines.unit if covered else lines.unit)
     least = max(least, _LEAST_STEPS * step) if covered else least
     for run in runs:
         pieces = list(_wide_pieces(run, lines, wanted - covered))
@@ -86,7 +86,7 @@ def _wide_pieces(run: Sequence[Item], lines: Lines, wanted: float) -> Iterator[J
     whole = min(wanted, size(run))
     if whole <= 0:
         return
-    each = whole / math.ceil(whole / max(lines.observer_input * 0.8, least_piece(lines)))
+    each = whole / math.ceil(whole / max(lines.observer_input * 0.8, LEAST_PIECE))
     first, taken = 0, 0
     for at, item in enumerate(run):
         taken += item.tokens

@@ -84,8 +84,6 @@ class Lines:
     observer_input: float
     protected_steps: int
     merge_min: int
-    wrapper: int
-    """What the host adds around each checkpoint."""
     scale: float
     early: bool = False
     """Distill from the target on."""
@@ -96,9 +94,7 @@ class Lines:
         return round(estimate * self.scale)
 
 
-def draw_lines(
-    rules: Rules, shape: Shape, scale: float = 1.0, wrapper: int = 0, prices: Prices | None = None
-) -> Lines:
+def draw_lines(rules: Rules, shape: Shape, scale: float = 1.0, prices: Prices | None = None) -> Lines:
     window, overhead = shape.window, shape.overhead * scale
     budget, limit = window - overhead, window - shape.reserve - overhead
     if limit < _LEAST_ROOM:
@@ -141,7 +137,6 @@ def draw_lines(
         observer_input=observer_input / scale,
         protected_steps=max(1, rules.retain_recent_groups),
         merge_min=rules.merge_min_blocks,
-        wrapper=wrapper,
         scale=scale,
         early=rules.distill_early,
         tier=tier,

@@ -14,7 +14,7 @@ from stepwell.tower.view import checkpoints_of
 
 _SLOTS = 6
 _SUMMARY_SHARE = 0.42
-"""Of the allowance, for headers, wrappers and summaries. The rest is for the user's words and terms."""
+"""Of the allowance, for headers and summaries. The rest is for the user's words and terms."""
 _MOST_SUMMARY_SHARE = 0.85
 _SUMMARY_TOKENS = (50, 3000)
 _SMALL_EXCESS = 75
@@ -30,7 +30,7 @@ def summary_size(job: Job, lines: Lines) -> int:
     units = max(job.source, job.tokens) / lines.unit
     share = (job.last - job.first + 1) / max(job.last, 1)
     slots = min(max(units, 1) ** (1 / 3), 1 + share)
-    room = slots * lines.allowance * _SUMMARY_SHARE / _SLOTS - FRAME - lines.wrapper
+    room = slots * lines.allowance * _SUMMARY_SHARE / _SLOTS - FRAME
     shortest, longest = _SUMMARY_TOKENS
     return round(max(shortest, min(job.tokens / (2 if job.children else 8), room, longest)))
 
@@ -57,7 +57,7 @@ def next_merge(
     """
     slots = [span.block for span in cover(tower, stop)]
     blocks = [block for block in slots if block]
-    frames = sum(frame_cost(block, lines) for block in blocks)
+    frames = sum(frame_cost(block) for block in blocks)
     overfull = frames > lines.allowance * _MOST_SUMMARY_SHARE
     wanted = frames + sum(block.facts.tokens for block in blocks)
     crowded = frames > lines.allowance * _SUMMARY_SHARE or wanted > lines.allowance
@@ -76,7 +76,7 @@ def next_merge(
             if len(run) >= fewest:
                 return merge_job(_readable(run, lines, fewest))
     if squeeze and overfull:
-        longest = max(blocks, key=lambda block: frame_cost(block, lines))
+        longest = max(blocks, key=frame_cost)
         job = merge_job([longest])
         if tokens.estimate(longest.summary) > 2 * summary_size(job, lines):
             return job

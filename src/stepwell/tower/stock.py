@@ -12,17 +12,14 @@ from stepwell.tower.reasons import Reason
 from stepwell.tower.view import Item, View, protected_from, size
 
 _GAIN_PER_KEPT = 2 / 3
+LEAST_PIECE = 2 * FRAME + 100
+"""Below this, no summary can be clearly smaller than its source."""
 
 
 class Demand(Enum):
     AHEAD = "enough for the commit that the trigger will ask for"
     TARGET = "enough to reach the target now"
     ALL = "everything outside the protected zone"
-
-
-def least_piece(lines: Lines) -> int:
-    """Below this, no summary can be clearly smaller than its source."""
-    return 2 * (FRAME + lines.wrapper) + 100
 
 
 def worthwhile_gain(lines: Lines, floor: float) -> float:
@@ -78,7 +75,7 @@ def stock(tower: Tower, lines: Lines, demand: Demand, early: bool) -> tuple[list
             if frees(covered) >= needed:
                 break
             # A gap between blocks never grows, so waiting for a unit would leave it there for good.
-            last_piece = urgent and job.last < zone_ref and job.tokens >= least_piece(lines)
+            last_piece = urgent and job.last < zone_ref and job.tokens >= LEAST_PIECE
             worthwhile = demand is not Demand.AHEAD or covered + job.tokens >= least_gain(lines)
             if whole or not at_end or (last_piece and worthwhile):
                 jobs.append(job)
@@ -127,13 +124,13 @@ def pieces(
     run: Sequence[Item], lines: Lines, cut: float | None = None, edge: range = range(0)
 ) -> Iterator[tuple[Job, bool]]:
     """The run as jobs of a unit each, and whether each is a whole one. None straddles the ref `cut`."""
-    unit = max(min(lines.unit, lines.observer_input * 0.8), least_piece(lines))
+    unit = max(min(lines.unit, lines.observer_input * 0.8), LEAST_PIECE)
     first, taken = 0, 0
     for at, item in enumerate(run):
         taken += item.tokens
-        ends = at + 1 == len(run) or (run[at + 1].first == cut and taken >= least_piece(lines))
+        ends = at + 1 == len(run) or (run[at + 1].first == cut and taken >= LEAST_PIECE)
         near = item.last >= edge.start and run[first].first < edge.stop
-        whole = taken >= (max(unit / 2, least_piece(lines)) if near else unit)
+        whole = taken >= (max(unit / 2, LEAST_PIECE) if near else unit)
         if whole or ends:
             yield Job(1, run[first].first, item.last, tokens=taken), whole
             first, taken = at + 1, 0

@@ -32,7 +32,6 @@ class Checkpoint:
     last: int
     text: str
     tokens: int
-    """With the host's wrapper."""
 
 
 Item = Step | Checkpoint
