@@ -1,21 +1,14 @@
-import shutil
-
-import pytest
-from playwright.sync_api import sync_playwright
-
+from support.browser import chromium
 from support.cli import chat, saved, stepwell
 
 MARKUP = "</pre></td><script>document.title='run'</script><img src=x> &amp; 端口用 8150"
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 
 
-@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
 def test_the_report_stands_alone_and_shows_markup_as_text(tmp_path):
     log = saved(tmp_path / "a&amp;b.json", chat(MARKUP, *(f"Step {n}." for n in range(14)), steps=3))
     report = tmp_path / "out.html"
     found = stepwell(tmp_path / "home", "replay", log, "--window", "8k", "--json", "--report", report).json
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM)
+    with chromium() as browser:
         page = browser.new_page(viewport={"width": 390, "height": 800})
         asked, complaints = [], []
         page.on("request", lambda request: asked.append(request.url))

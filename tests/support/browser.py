@@ -11,23 +11,33 @@ from playwright.sync_api import expect, sync_playwright
 
 PATIENCE_MS = 45_000
 MARKUP = """<img id="planted" src="x" onerror="throw 1"><script>throw 2</script> &amp; {size} $&"""
-_NAMES = ("chromium", "chromium-browser", "google-chrome")
+# Chromium without its window costs a third of the time. With it, each new page loads the address bar's too.
+_NO_ADDRESS_BAR = ["--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,PreloadTopChromeWebUI"]
+_BROWSERS = {
+    "chromium-headless-shell": [],
+    **dict.fromkeys(("chromium", "chromium-browser", "google-chrome"), _NO_ADDRESS_BAR),
+}
+_NO_GPU = ["--disable-gpu", "--disable-software-rasterizer"]
 _OFFLINE = [
     "--disable-background-networking",
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
+# Drawn without a GPU, DSH's animations and blurs would keep a core busy.
+_STILL = """*, ::before, ::after {
+    animation-duration: 0s !important; transition: none !important; backdrop-filter: none !important }"""
 
 expect.set_options(timeout=PATIENCE_MS)
 
 
 @contextlib.contextmanager
 def chromium():
-    path = next(filter(None, map(shutil.which, _NAMES)), None)
-    if path is None:
-        pytest.skip("no browser: install Chromium, such as Debian's `chromium` package")
+    name = next(filter(shutil.which, _BROWSERS), None)
+    if name is None:
+        pytest.skip("no browser: install Chromium, such as Debian's `chromium-headless-shell` package")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=_OFFLINE)
+        flags = [*_OFFLINE, *_NO_GPU, *_BROWSERS[name]]
+        yield playwright.chromium.launch(executable_path=shutil.which(name), args=flags)
 
 
 @contextlib.contextmanager
@@ -71,8 +81,9 @@ def log_in(page, dsh):
     notice = page.get_by_role("button", name="Continue").or_(
         page.get_by_role("button", name="继续", exact=True)
     )
-    page.add_locator_handler(notice, lambda: notice.click())
+    page.add_locator_handler(notice, lambda: notice.click(), times=1)
     page.goto(dsh.url)
+    page.add_style_tag(content=_STILL)
 
 
 def open_tab(page, name="Compaction", title="A test"):
