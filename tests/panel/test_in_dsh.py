@@ -20,6 +20,7 @@ from support.browser import (
     setting,
 )
 from support.dsh import PROVIDER, wait_for
+from support.marks import reopening
 from support.model import Reply
 from support.work import checkpoints, workplace
 
@@ -105,9 +106,12 @@ def test_each_action_reaches_the_model(tmp_path, page):
         assert not model.refused
 
 
-def test_a_saved_setting_takes_effect_and_survives_a_restart(tmp_path, browser):
-    with workplace(tmp_path, "web", 64_000, {"retainRecentGroups": 1, "distillEarly": True}) as agent:
-        with agent.box.start("web") as dsh, new_page(browser) as page:
+@reopening
+def test_a_saved_setting_takes_effect_and_survives_a_restart(tmp_path, browser, reopens):
+    settings = {"retainRecentGroups": 1, "distillEarly": True}
+    with workplace(tmp_path, "web", 64_000, settings) as agent, contextlib.ExitStack() as running:
+        dsh = running.enter_context(agent.box.start("web"))
+        with new_page(browser) as page:
             session = dsh.session()
             agent.run(session, "Read the notes.", agent.readings(10, 5000))
             log_in(page, dsh)
@@ -138,7 +142,10 @@ def test_a_saved_setting_takes_effect_and_survives_a_restart(tmp_path, browser):
                 assert guest.getresponse().status == 401
             assert session.id in dsh.get("/api/stepwell/api/conversations").body.decode()
 
-        with agent.box.start("web") as dsh, new_page(browser, locale="zh-CN", color_scheme="dark") as page:
+        if reopens:
+            running.close()
+            dsh = running.enter_context(agent.box.start("web"))
+        with new_page(browser, locale="zh-CN", color_scheme="dark") as page:
             log_in(page, dsh)
             panel = open_tab(page, "压缩")
             expect(panel.locator("#window .line[data-kind=trigger] text")).to_have_text("触发线 10k")

@@ -13,6 +13,7 @@ with Model(script, window=64_000) as model:
 
 import atexit
 import contextlib
+import functools
 import http.client
 import json
 import os
@@ -70,6 +71,14 @@ def wait_for(condition, what="the condition", timeout=60):
         assert time.monotonic() < deadline, f"waited {timeout} s for {what}"
         time.sleep(0.02)
     return found
+
+
+@functools.cache
+def _lasting_folder(purpose):
+    """It outlasts the test, and goes when this process ends."""
+    folder = tempfile.mkdtemp(prefix="stepwell-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
 
 
 class Sandbox:
@@ -165,6 +174,7 @@ class Sandbox:
             "STEPWELL_HOME": str(self.home),
             "DSH_HOME": str(self.dsh_home),
             "DSH_TELEMETRY_DISABLED": "1",
+            "NODE_COMPILE_CACHE": _lasting_folder("compiled"),
             "DEEPSEEK_API_KEY": "not-a-key",
             "DEEPSEEK_BASE_URL": self.model.url,
             **self.env,
@@ -279,9 +289,7 @@ class _Borrowed(_Sdk):
         self.harness.client.initialize(cwd=str(box.work), provider=PROVIDER, model=next(iter(box._windows)))
 
     def _start_owner(self):
-        folder = tempfile.mkdtemp(prefix="stepwell-")
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
-        owner = _Sdk(Sandbox(folder, self.box.model), self.profile)
+        owner = _Sdk(Sandbox(_lasting_folder(uuid.uuid4()), self.box.model), self.profile)
         atexit.register(owner._stop)
         owner._start()
         return owner

@@ -8,7 +8,7 @@ def test_a_log_that_dsh_has_just_written(tmp_path):
     call = Tool("read", {"file_path": "missing.txt"})
     replies = iter([Reply(reasoning="Look first.", tools=[call]), Reply("It is not there.")])
     with Model(lambda _: next(replies)) as model:
-        box = Sandbox(tmp_path, model)
+        box = Sandbox(tmp_path, model, reuse=True)
         with box.start() as dsh:
             session = dsh.session()
             session.run("读一下 missing.txt")

@@ -42,8 +42,8 @@ def line(box, session):
     return status(box, session.id)["decision"]["numbers"].get("line")
 
 
-@pytest.mark.parametrize("profile", [long("sdk"), "web"])
-def test_dsh_compacts_at_our_lines_and_the_mode_can_change_either_way(tmp_path, profile):
+@pytest.mark.parametrize(("profile", "reopens"), [("web", False), long("web", True), long("sdk", True)])
+def test_dsh_compacts_at_our_lines_and_the_mode_can_change_either_way(tmp_path, profile, reopens):
     patches = [preset("stubborn", compaction(STUBBORN)), preset("bare")] if profile == "web" else []
     settings = {"mode": "basic", "thresholdRatio": 0.9, "retainRecentGroups": 1}
     with workplace(tmp_path, profile, WINDOW, settings, patches=patches, reserve=20_000) as agent:
@@ -97,7 +97,8 @@ def test_dsh_compacts_at_our_lines_and_the_mode_can_change_either_way(tmp_path, 
 
             others = other_presets(agent, dsh) if profile == "web" else []
         assert not model.refused
-        box.assert_reopens(session.id, *others, with_plugin=True)
+        if reopens:
+            box.assert_reopens(session.id, *others, with_plugin=True)
 
 
 def other_presets(agent, dsh):

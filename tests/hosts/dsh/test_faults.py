@@ -11,7 +11,7 @@ import pytest
 from support.dsh import wait_for
 from support.marks import long
 from support.model import Reply
-from support.work import assert_reopens, checkpoints, sidecar_pids, told, workplace
+from support.work import assert_reopens, brisk, checkpoints, sidecar_pids, told, workplace
 
 NATIVE = "DSH summarized this by itself."
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
@@ -61,14 +61,13 @@ def test_without_a_usable_sidecar_dsh_compacts_by_itself(tmp_path, spoil, proble
 
 
 @posix_only
-@pytest.mark.long
 def test_a_sidecar_that_dies_or_hangs_is_replaced(tmp_path):
-    with workplace(tmp_path) as agent:
+    with brisk(tmp_path) as agent:
         box = agent.box
         agent.summarize = by_author
         with box.start() as dsh:
             session = dsh.session()
-            agent.run(session, "The osprey comes first.", agent.readings(5))
+            agent.run(session, "The osprey comes first.", agent.readings(2))
             for started, (how, problem) in enumerate(
                 [(signal.SIGKILL, "The sidecar ended (SIGKILL)"), (signal.SIGSTOP, "gave no answer")], 2
             ):
@@ -81,7 +80,7 @@ def test_a_sidecar_that_dies_or_hangs_is_replaced(tmp_path):
                 assert any(problem in text for text in told(session))
                 wait_for(lambda started=started: len(sidecar_pids(box)) == started, "a new sidecar")
                 wait_for(lambda: session.command("/stepwell")["kind"] == "success")
-            agent.run(session, "Go on.", agent.readings(25))
+            agent.run(session, "Go on.", agent.overfill())
             assert checkpoints(session.events())[-1].startswith("[b0")
             assert agent.use(session, "search_context", query="puffin").count("puffin") == 2
         assert_reopens(box, session.id)

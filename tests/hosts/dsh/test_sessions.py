@@ -4,6 +4,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 from support.dsh import MODEL, wait_for
+from support.marks import reopening
 from support.model import Reply, Tool
 from support.work import assert_reopens, brisk, checkpoints, rewrites
 
@@ -43,7 +44,8 @@ def test_many_sessions_at_once_stay_apart_and_a_subagent_has_its_own_tower(tmp_p
         assert_reopens(box, *(session.id for session in sessions.values()))
 
 
-def test_a_fork_inherits_the_blocks_and_a_smaller_model_is_never_overrun(tmp_path):
+@reopening
+def test_a_fork_inherits_the_blocks_and_a_smaller_model_is_never_overrun(tmp_path, reopens):
     windows = {MODEL: 64_000, "small": 24_000, "tiny": 9_000}
     with brisk(tmp_path, "web", windows) as agent:
         box, model = agent.box, agent.box.model
@@ -74,4 +76,5 @@ def test_a_fork_inherits_the_blocks_and_a_smaller_model_is_never_overrun(tmp_pat
             fork.switch_model(MODEL)
             agent.run(fork, "Back again.")
             assert fork.command("/stepwell")["kind"] == "success"
-        assert_reopens(box, parent.id, fork.id)
+        if reopens:
+            assert_reopens(box, parent.id, fork.id)

@@ -13,6 +13,7 @@ from stepwell.hosts.dsh.setup import launcher
 from stepwell.hosts.dsh.setup.profile import Profile
 from support.dsh import Sandbox
 from support.dsh_user import User, read_json, write
+from support.marks import reopening
 from support.model import Model
 
 STEPWELL = [sys.executable, "-m", "stepwell", "dsh"]
@@ -106,7 +107,8 @@ def test_replaced_plugins_stop_loading_until_uninstall(box):
     assert {path.name for path in box.work.iterdir()} == {"dsh-compaction-tower", "dsh-autocompress"}
 
 
-def test_web_starts_the_bundled_dsh_in_a_home_of_its_own(box):
+@reopening
+def test_web_starts_the_bundled_dsh_in_a_home_of_its_own(box, reopens):
     # As under `uv run`, the bundled `dsh` script is on PATH. It must not pass for the user's own.
     box.env |= {"DSH_HOME": "", "PATH": sysconfig.get_path("scripts")}
     box.dsh_home = box.home / "dsh-home"
@@ -117,8 +119,9 @@ def test_web_starts_the_bundled_dsh_in_a_home_of_its_own(box):
         assert "workspace-controller" not in running.output
     assert not (box.root / ".dsh").exists()
     assert str(box.dsh_home) in run(box, *STEPWELL, "doctor")
-    box.env = {}
-    box.assert_reopens(session.id, with_plugin=False)
+    if reopens:
+        box.env = {}
+        box.assert_reopens(session.id, with_plugin=False)
 
 
 def test_web_prefers_the_users_own_dsh_and_does_not_repair_it(tmp_path, monkeypatch):

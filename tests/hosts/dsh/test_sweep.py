@@ -131,13 +131,14 @@ def cut_in_a_step(events):
 
 
 def test_no_session_that_gives_trouble_ends_the_run_or_is_harmed_by_it(tmp_path):
-    with workplace(tmp_path, "sdk", WINDOW, {**SETTINGS, "summaryPromptMode": "host"}) as agent:
+    with workplace(tmp_path, "sdk", WINDOW, {**SETTINGS, "summaryPromptMode": "host"}, reuse=True) as agent:
         box, model = agent.box, agent.box.model
         with box.start("sdk") as dsh:
             ids = slow, refused, torn, damaged, taken = [long_session(agent, dsh) for _ in range(5)]
             parent, errand = dsh.session(), Tool("subagent", {"description": "Look", "prompt": "Look."})
             agent.run(parent, "Delegate it.", [Reply(tools=[errand])])
             (child,) = wait_for(lambda: {call.session for call in model.main} - {*ids, parent.id})
+        box.reuse = False
         box.rewrite_log(torn, cut_in_a_step)
         box.rewrite_log(damaged, lambda events: [*events[:5], *events[6:]])
 
@@ -184,17 +185,19 @@ def test_no_session_that_gives_trouble_ends_the_run_or_is_harmed_by_it(tmp_path)
             found = outcomes(box, "sdk")
             assert [found[id] for id in (taken, refused, slow)] == ["compacted", "failed", "timed-out"]
             assert "Out of credit." in text
+        box.reuse = True
         box.assert_reopens(slow, refused, torn, taken, with_plugin=False)
 
 
 def test_a_forgotten_session_stays_so_and_a_block_across_the_protected_zone_stalls_nothing(tmp_path):
-    with workplace(tmp_path, "sdk", 64_000, {"gapMs": 0, "timeoutMinutes": 1}) as agent:
+    with workplace(tmp_path, "sdk", 64_000, {"gapMs": 0, "timeoutMinutes": 1}, reuse=True) as agent:
         box = agent.box
         with box.start() as dsh:
             forgotten, kept = dsh.session(), dsh.session()
             agent.run(forgotten, "The bittern is a secret.")
             agent.run(kept, RULE, agent.readings(24, 2000))
         stepwell(box, "forget", forgotten.id)
+        box.reuse = False
         with box.start() as dsh:
             assert dsh.resume(kept.id).command("/compact-all")["kind"] == "success"
         results = {result["session"]: result for result in state_of(box, "sdk")["lastResults"]}

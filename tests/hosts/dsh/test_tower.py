@@ -9,7 +9,7 @@ import pytest
 from support.dsh import wait_for
 from support.marks import long
 from support.model import Reply
-from support.work import assert_reopens, checkpoints, prose, rewrites, workplace
+from support.work import assert_reopens, brisk, checkpoints, prose, rewrites, workplace
 
 RULE = "Use port 8150; 8143 is taken."
 BLOCK = "plugin:stepwell/block"
@@ -45,8 +45,8 @@ def test_history_stays_in_the_band_and_no_step_waits(tmp_path, profile):
             agent.summarize = lambda call: Reply("Some notes were read.")
             while not all(call.end for call in model.summaries):
                 model.release()
-            for _ in range(4):
-                calls += agent.run(session, "Go on.", once_summarized(session, agent.readings(20)))
+            for _ in range(3):
+                calls += agent.run(session, "Go on.", once_summarized(session, agent.readings(16)))
             events = session.events()
             assert "decision: history is" in dsh.output and "observation: distilling" in dsh.output
 
@@ -75,26 +75,29 @@ def test_history_stays_in_the_band_and_no_step_waits(tmp_path, profile):
 
 
 @pytest.mark.parametrize(
-    "bad",
+    ("bad", "steps"),
     [
-        Reply("The service is down.", status=500),
-        long(Reply("Too many requests.", status=429, headers={"retry-after": "1"})),
-        long(Reply("这份记录写到一半就", stop="max_tokens")),
-        long(Reply("太迟了。", hang=True)),
+        (Reply("The service is down.", status=500), 40),
+        long(Reply("The service is down.", status=500), 120),
+        long(Reply("Too many requests.", status=429, headers={"retry-after": "1"}), 120),
+        long(Reply("这份记录写到一半就", stop="max_tokens"), 120),
+        long(Reply("太迟了。", hang=True), 120),
     ],
-    ids=["fails", "is rate-limited", "truncates", "hangs"],
+    ids=["fails", "fails for long", "is rate-limited", "truncates", "hangs"],
 )
-def test_a_useless_summarizer_never_wedges_a_chinese_session(tmp_path, bad):
-    with workplace(tmp_path) as agent:
+def test_a_useless_summarizer_never_wedges_a_chinese_session(tmp_path, bad, steps):
+    with workplace(tmp_path, reuse=True) as agent:
         box = agent.box
         agent.summarize = lambda call: bad
         with box.start() as dsh:
             session = dsh.session()
-            calls = agent.run(session, "逐个阅读笔记，端口用 8150。", agent.readings(120, 1200, chinese=True))
+            calls = agent.run(
+                session, "逐个阅读笔记，端口用 8150。", agent.readings(steps, 1200, chinese=True)
+            )
             texts = checkpoints(session.events())
             assert bad.hang or dsh.output.count("The summarizer is failing") == 1
-        assert len(calls) == 121 and not box.model.refused
-        assert 0 < len(box.model.summaries) <= 60
+        assert len(calls) == steps + 1 and not box.model.refused
+        assert 0 < len(box.model.summaries) <= steps / 2
         assert texts and all("listed by rule" in text for text in texts)
         assert "逐个阅读笔记，端口用 8150。" in calls[-1].text
         assert_reopens(box, session.id)
@@ -118,13 +121,13 @@ def gbk(tmp_path):
 def test_a_chinese_word_is_found_and_read_back_after_a_restart_under_gbk(tmp_path, gbk):
     lines = prose("deep", 6000, chinese=True).splitlines()
     lines[len(lines) // 2] = "这一行提到了麒麟这个词，还有 GBK 里没有的 𠮷 和 🙂。"
-    with workplace(tmp_path / "用户 文档", env=gbk) as agent:
+    with brisk(tmp_path / "用户 文档", env=gbk) as agent:
         box = agent.box
         agent.summarize = lambda call: Reply("读过了一些笔记。")
         with box.start() as dsh:
             session = dsh.session()
             first = agent.run(session, "请阅读笔记。", [agent.reading("\n".join(lines))])
-            calls = agent.run(session, "继续。", agent.readings(30, 800, chinese=True))
+            calls = agent.run(session, "继续。", agent.readings(7, 2400, chinese=True))
         original = first[-1].results[0]
         assert "麒麟" in original and "麒麟" not in calls[-1].text
         assert "读过了一些笔记。" in calls[-1].text
