@@ -61,8 +61,8 @@ class Config:
             except OSError:
                 stamp = None
             if stamp != self._stamp:
-                self._reload(first=self._stamp == "unread")
-                self._stamp = stamp
+                first, self._stamp = self._stamp == "unread", stamp
+                self._reload(first)
             return self._settings
 
     @contextlib.contextmanager
@@ -153,8 +153,11 @@ class Config:
             saved = self._tidy(self._read())
         except SettingsError as error:
             cause = error if "" in error.problems else Text("settings.in-file", path=self.path, error=error)
-            self._fault = Text("settings.file-fault", error=cause)
-            log.warning("%s", self._fault)
+            known, self._fault = self._fault, Text("settings.file-fault", error=cause)
+            if self._fault != known:
+                log.warning("%s", self._fault)
+            if isinstance(error.__cause__, OSError):
+                self._stamp = "refused"  # On Windows, a scanner or an editor may hold it for a moment.
             if first:
                 with contextlib.suppress(SettingsError):
                     self._take(self._last_applied())
