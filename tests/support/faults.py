@@ -102,7 +102,7 @@ def writer(home, seed, turns, name="talk", request=(), first=0, hangs=False):
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
     )
-    assert process.stdout.readline() == b"ready\n", process.stderr.read().decode()
+    assert process.stdout.readline().strip() == b"ready", process.stderr.read().decode()
     process.stdin.write(json.dumps([str(home), name, seed, request, first, turns, hangs]).encode() + b"\n")
     return process
 
