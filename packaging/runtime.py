@@ -32,6 +32,7 @@ _UNUSED_STDLIB = shutil.ignore_patterns(
 _UNUSED_EXTENSIONS = (
     *("_test", "_ctypes_test", "_xx", "xx", "_interp"),
     *("_tkinter", "_curses", "readline", "_dbm"),
+    "_wmi",  # Without it, `platform` asks Windows directly and not through a service.
 )
 _PART_OF_THE_SYSTEM = ("ucrt", "libgcc")
 _UNUSED_IN_WHEELS = ("*.pyi", "*.pyx", "*.px[di]", "*.[ch]", "py.typed", ".lock", "zstandard/_cffi.*")
@@ -137,7 +138,10 @@ def linked(binary: Path) -> list[str]:
     parsed = lief.parse(binary)
     if not isinstance(parsed, lief.Binary):
         raise ValueError(f"{binary} is neither a program nor a library")
-    return [str(getattr(library, "name", library)) for library in parsed.libraries]
+    if isinstance(parsed, lief.MachO.Binary):
+        own_name = lief.MachO.LoadCommand.TYPE.ID_DYLIB
+        return [library.name for library in parsed.libraries if library.command != own_name]
+    return list(map(str, parsed.libraries))
 
 
 def _gather_licences(packages: set[Package], folder: Path) -> None:
