@@ -11,6 +11,10 @@ from hypothesis import HealthCheck, settings
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
 
+# No test may reach the archive of whoever runs it.
+os.environ.pop("STEPWELL_ARCHIVE", None)
+os.environ.pop("STEPWELL_TOKEN", None)
+
 # Commands speak the locale's language, and the tests read English.
 os.environ.pop("LC_ALL", None)
 os.environ["LC_MESSAGES"] = "C"
@@ -27,6 +31,21 @@ gc.set_threshold(20_000)
 
 def pytest_collection_finish():
     gc.freeze()
+
+
+@pytest.fixture
+def postgres(monkeypatch):
+    """The archive of every home is on an empty database, whose URL this is."""
+    from support.postgres import emptied
+
+    monkeypatch.setenv("STEPWELL_ARCHIVE", url := emptied())
+    return url
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def either_archive(request):
+    """The test runs on each. It gets the URL, which for SQLite is empty."""
+    return request.getfixturevalue("postgres") if request.param == "postgres" else ""
 
 
 @pytest.fixture(scope="session", autouse=True)

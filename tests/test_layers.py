@@ -45,7 +45,7 @@ def faults(path, source):
         top, part, *inner = *name.split("."), ""
         if own == "tower" and top not in PURE:
             yield f"the policy is pure, and imports {name}"
-        if top == "sqlite3" and own != "archive" and Path(path).name != "dsh_store.py":
+        if top in ("sqlite3", "psycopg") and own != "archive" and Path(path).name != "dsh_store.py":
             yield "only the archive knows SQL"
         if top != "stepwell" or (part == own and own != "hosts"):
             continue
@@ -61,6 +61,8 @@ def faults(path, source):
             target = ast.unparse(node.value)
             if node.attr in WRITES and target.endswith(("archive", "record", "blocks", "originals")):
                 yield f"only the engine writes a conversation: {ast.unparse(node)}"
+            if node.attr == "database" and target.endswith("archive"):
+                yield "only the archive knows its database"
             if node.attr.startswith("_") and target.endswith(("conversation", "engine", "worker")):
                 yield f"{ast.unparse(node)} is private to the engine"
 

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from stepwell.wording import Text
 
-_MODULES = {"dsh": "deepseek_harness_runtime", "mcp": "mcp"}
+_MODULES = {"dsh": "deepseek_harness_runtime", "mcp": "mcp", "postgres": "psycopg_pool"}
 
 
 def installing(extra: str) -> str:

@@ -10,12 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from stepwell.archive.body import Original, pack
 from stepwell.archive.notes import Notes
-from stepwell.archive.originals import Original, pack
 from stepwell.archive.record import LAST_REF
 from stepwell.archive.search import Pieces
 from stepwell.archive.search.encoded import without_encoded
-from stepwell.archive.store import FILE_NAME, Archive
+from stepwell.archive.store import FILE_NAME, Archive, Scope
 from stepwell.tower.message import Message, Origin
 from support.format_1 import write_format_1
 from support.marks import long
@@ -36,7 +36,7 @@ def packed(*texts):
 
 
 def added(archive, name, *texts):
-    originals = archive.create(name, "test", Notes()).originals
+    originals = archive.create(name, Scope("test"), Notes()).originals
     originals.add(packed(*texts), 1, 0)
     return originals
 

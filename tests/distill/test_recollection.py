@@ -6,9 +6,9 @@ import re
 
 import pytest
 
-from stepwell.archive.originals import Original, pack
+from stepwell.archive.body import Original, pack
 from stepwell.archive.record import Notes
-from stepwell.archive.store import Archive
+from stepwell.archive.store import Archive, Scope
 from stepwell.distill.recollection import recollect
 from stepwell.formats.ours import RECALLED
 from stepwell.tower.message import Call, Message, Origin, Result
@@ -37,7 +37,7 @@ def note(tmp_path):
     with contextlib.closing(Archive(tmp_path)) as archive:
 
         def note(words, *compacted, verbatim=(), room=480, after=WORK):
-            originals = archive.create(f"c{len(archive.listing())}", "test", Notes()).originals
+            originals = archive.create(f"c{len(archive.listing())}", Scope("test"), Notes()).originals
             messages = [*compacted, *after, *verbatim]
             originals.add(list(pack([Original(message, None, b"") for message in messages], ())), 1, 0)
             while originals.index_more():

@@ -133,7 +133,7 @@ def test_a_typed_pin_is_obeyed_though_the_step_that_stored_it_was_cut_short(tmp_
 
 
 def test_a_busy_archive_costs_neither_the_answer_nor_the_providers_error(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr("stepwell.archive.database._BUSY_SECONDS", 0.1)
+    monkeypatch.setattr("stepwell.archive.sqlite.database._BUSY_SECONDS", 0.1)
     with Talk(tmp_path) as talk, database(tmp_path) as another:
         talk.send(user("Hello."))
         another.execute("BEGIN IMMEDIATE")

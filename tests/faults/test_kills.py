@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from stepwell import Stepwell
-from stepwell.archive.database import Database
+from stepwell.archive.sqlite.database import SqliteDatabase
 from support.cli import stepwell
 from support.faults import (
     TASK,
@@ -76,7 +76,7 @@ def test_a_kill_loses_nothing_and_the_next_start_carries_on(tmp_path, seed):
 @pytest.mark.parametrize("every", [5, long(7), long(11)])
 def test_ctrl_c_just_after_a_write_does_not_spoil_the_conversation(tmp_path, monkeypatch, caplog, every):
     """Python acts on a signal when SQLite returns: the change is on the disk, and not yet in memory."""
-    writing, writes, interruptions = Database.writing, itertools.count(1), 0
+    writing, writes, interruptions = SqliteDatabase.writing, itertools.count(1), 0
 
     @contextlib.contextmanager
     def interrupted(self, durable=False):
@@ -87,7 +87,7 @@ def test_ctrl_c_just_after_a_write_does_not_spoil_the_conversation(tmp_path, mon
 
     with Stepwell(home=tmp_path, window=WINDOW) as well, monkeypatch.context() as patch:
         chat, request, done = well.conversation("talk"), [], 0
-        patch.setattr(Database, "writing", interrupted)
+        patch.setattr(SqliteDatabase, "writing", interrupted)
         while done < 80:
             try:
                 request, done = chat.fit([*request, *turn(every, done)]), done + 1

@@ -77,7 +77,7 @@ def test_a_backup_taken_beside_a_writer_is_a_home_of_its_own(tmp_path):
 
 
 def test_a_process_that_stalls_in_a_write_delays_compaction_and_loses_nothing(tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr("stepwell.archive.database._BUSY_SECONDS", 0.1)
+    monkeypatch.setattr("stepwell.archive.sqlite.database._BUSY_SECONDS", 0.1)
     with Stepwell(home=tmp_path, window=WINDOW) as well:
         chat, start, full = well.conversation("talk"), history(0, 40), history(0, 45)
         request = chat.fit(start)
@@ -107,7 +107,7 @@ def test_forgetting_leaves_no_text_on_the_disk_while_another_process_has_the_hom
 
 
 def test_forgetting_says_when_a_reader_keeps_the_old_pages_alive(tmp_path, monkeypatch):
-    monkeypatch.setattr("stepwell.archive.database._BUSY_SECONDS", 0.1)
+    monkeypatch.setattr("stepwell.archive.sqlite.database._BUSY_SECONDS", 0.1)
     with Stepwell(home=tmp_path, window=WINDOW) as well:
         well.conversation("secret").fit([user("quokka")])
     with contextlib.closing(sqlite3.connect(tmp_path / ARCHIVE)) as reader:

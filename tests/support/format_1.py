@@ -4,8 +4,8 @@ import contextlib
 import sqlite3
 
 from stepwell.archive import codec
+from stepwell.archive.body import Body
 from stepwell.archive.migrations import MIGRATIONS
-from stepwell.archive.originals import Body
 from stepwell.archive.search.text import columns, pairs
 from stepwell.archive.store import FILE_NAME
 

@@ -4,7 +4,8 @@ import tempfile
 import weakref
 from pathlib import Path
 
-from stepwell.archive.originals import Original, link
+from stepwell.archive.body import Original
+from stepwell.archive.originals import link
 from stepwell.distill.acceptance import Answer
 from stepwell.distill.observer import Observer, Summarizer
 from stepwell.engine import Engine, History, Host, Prepared, Request

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from stepwell.archive import codec
-from stepwell.archive.database import Database
+from stepwell.archive.database import Database, marks
 from stepwell.tower import tokens
 from stepwell.tower.facts import Facts
 from stepwell.tower.ledger import Block, State
@@ -54,11 +54,12 @@ class Blocks:
                     VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
                     ON CONFLICT (conversation, id) DO UPDATE SET
                         body = excluded.body, digest = excluded.digest, final = excluded.final,
-                        tokens = CASE WHEN checkpoint IS NULL THEN excluded.tokens ELSE tokens END""",
+                        tokens = CASE WHEN blocks.checkpoint ISNULL THEN excluded.tokens
+                                      ELSE blocks.tokens END""",
                 (
                     *(self._id, block.id, block.tier, block.first, block.last, block.source),
-                    *(tokens.estimate(block.summary), block.digest, block.final, json.dumps(block.children)),
-                    *(state, codec.encode(_Body(block.summary, block.facts))),
+                    *(tokens.estimate(block.summary), int(block.digest), int(block.final)),
+                    *(json.dumps(block.children), state, codec.encode(_Body(block.summary, block.facts))),
                 ),
             )
 
@@ -78,11 +79,12 @@ class Blocks:
 
     def listing(self, *states: State) -> list[Listed]:
         """In order of id; all of them unless states are given."""
+        states = states or tuple(State)
         with self._database.reading() as db:
             rows = db.execute(
                 f"""SELECT {_COLUMNS} FROM blocks
-                    WHERE conversation = ? AND state IN (SELECT value FROM json_each(?)) ORDER BY id""",
-                (self._id, json.dumps(states or list(State))),
+                    WHERE conversation = ? AND state IN ({marks(states)}) ORDER BY id""",
+                (self._id, *states),
             ).fetchall()
         return [
             Listed(id, tier, first, last, source, size, bool(digest), bool(final), _ids(below), State(state))

@@ -1,210 +1,95 @@
-"""The connections: opening, migrating, transactions, and SQLite's errors in words a user can act on."""
+"""What the archive asks of a database. All else in this package writes SQL that both kinds understand.
+
+That SQL has `?` or `?1` for its values, and `clock()` for the time that all workers agree on.
+"""
 
 import contextlib
-import os
-import sqlite3
-import threading
-import time
 import traceback
-import weakref
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TypeVar
-from urllib.parse import quote
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-import msgspec
-import zstandard
-from filelock import FileLock
+from stepwell.errors import ArchiveError
 
-from stepwell.archive.migrations import MIGRATIONS
-from stepwell.errors import ArchiveError, LockedError
-from stepwell.settings.home import private_file
-from stepwell.wording import Text
+if TYPE_CHECKING:
+    from stepwell.archive.search.index import Index
 
-_BUSY_SECONDS = 5
-_CONNECTIONS = 8
 _T = TypeVar("_T")
-_CAUSES = {
-    sqlite3.SQLITE_FULL: "archive.full",
-    sqlite3.SQLITE_IOERR: "archive.io",
-    sqlite3.SQLITE_READONLY: "archive.read-only",
-    sqlite3.SQLITE_CANTOPEN: "archive.cannot-open",
-    sqlite3.SQLITE_BUSY: "archive.held",
-    sqlite3.SQLITE_CORRUPT: "archive.damaged",
-    sqlite3.SQLITE_NOTADB: "archive.damaged",
-}
 
 
-def _uri(path: Path) -> str:
-    """With no authority: SQLite refuses one, and `as_uri` gives one to a Windows share."""
-    return f"file:{quote(os.fsencode(path), safe='')}"
+class UnreachableError(ArchiveError):
+    """The database's server is down, or too slow to wait for."""
 
 
-@dataclass(slots=True)
-class _Slot:
-    lock: threading.RLock = field(default_factory=threading.RLock)
-    connection: sqlite3.Connection | None = None
-    lent: bool = False
+class Rows(Protocol):
+    @property
+    def rowcount(self) -> int: ...
 
-    def disconnect(self) -> None:
-        connection, self.connection = self.connection, None
-        if connection:
-            connection.close()
+    def fetchone(self) -> Any: ...
+
+    def fetchall(self) -> list[Any]: ...
 
 
-class Database:
-    """A few connections, each lent to one thread at a time, so that a long read holds up nobody."""
+class Connection(Protocol):
+    def execute(self, sql: str, values: Sequence[Any] = ..., /) -> Rows: ...
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._slots = [_Slot() for _ in range(_CONNECTIONS)]
-        self._thread = threading.local()
-        self._writer = threading.RLock()
-        self._closed = False
-        with self._explained():
-            if path.exists() and Path(f"{path}-wal").exists():
-                # Closing an ordinary connection would fold a newer version's log into its file.
-                with contextlib.closing(sqlite3.connect(f"{_uri(path)}?mode=ro", uri=True)) as db:
-                    self._version(db)
-            private_file(path)
-        with _forking:
-            _databases.add(self)
-        try:
-            self._prepare()
-        except BaseException:
-            self.close()
-            raise
+    def executemany(self, sql: str, values: Iterable[Sequence[Any]], /) -> object: ...
 
-    def _connect(self) -> sqlite3.Connection:
-        if self._closed:
-            raise ArchiveError(Text("archive.closed", path=self.path))
-        db = sqlite3.connect(
-            f"{_uri(self.path)}?mode=rw",
-            uri=True,
-            timeout=_BUSY_SECONDS,
-            isolation_level=None,
-            check_same_thread=False,
-        )
-        try:
-            db.execute("PRAGMA foreign_keys = ON")
-            db.execute("PRAGMA cell_size_check = ON")
-            db.execute("PRAGMA synchronous = NORMAL")
-            db.execute("PRAGMA journal_size_limit = 4000000")
-        except BaseException:
-            db.close()
-            raise
-        return db
 
-    def _prepare(self) -> None:
-        with self._writer, self.reading() as db:
-            if self._version(db) == len(MIGRATIONS):
-                return
-            # SQLite's busy timeout does not cover two processes turning on the write-ahead log at once.
-            with FileLock(self.path.with_suffix(".lock"), timeout=60, mode=0o600):
-                db.execute("PRAGMA journal_mode = WAL")
-                with self.writing(durable=True):
-                    for migration in MIGRATIONS[self._version(db) :]:
-                        for statement in migration:
-                            db.execute(statement)
-                    db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+class Database(ABC):
+    """Any thread may use it. A nested call gets the same connection, and so joins any transaction.
 
-    def _version(self, db: sqlite3.Connection) -> int:
-        version: int = db.execute("PRAGMA user_version").fetchone()[0]
-        if version > len(MIGRATIONS):
-            raise ArchiveError(Text("archive.newer", path=self.path, version=version, most=len(MIGRATIONS)))
-        return version
+    Writers need not take turns. A transaction that changes a conversation updates its row first.
+    """
 
-    @contextlib.contextmanager
-    def reading(self) -> Iterator[sqlite3.Connection]:
-        """A nested call gets the same connection, and so joins any transaction."""
-        outer: _Slot | None = getattr(self._thread, "slot", None)
-        slot = outer or self._free_slot()
-        with slot.lock, self._explained():
-            try:
-                self._thread.slot, slot.lent = slot, True
-                slot.connection = slot.connection or self._connect()
-                yield slot.connection
-            finally:
-                self._thread.slot, slot.lent = outer, outer is not None
+    where: str
+    """For people to read. Never a password."""
+    is_remote: bool
+    index: "Index"
 
-    def _free_slot(self) -> _Slot:
-        """The first, since its cache is the warmest. When all are lent, any one to queue for."""
-        for slot in self._slots:
-            if not slot.lent:
-                return slot
-        return self._slots[threading.get_native_id() % _CONNECTIONS]
+    @abstractmethod
+    def reading(self) -> AbstractContextManager[Connection]: ...
 
-    @contextlib.contextmanager
-    def unchanging(self) -> Iterator[None]:
+    @abstractmethod
+    def unchanging(self) -> AbstractContextManager[None]:
         """All that is read inside sees one moment, whatever others write."""
-        with self.reading() as db:
-            if db.in_transaction:
-                yield
-                return
-            try:
-                db.execute("BEGIN")
-                yield
-            finally:
-                db.rollback()
 
-    @contextlib.contextmanager
-    def writing(self, durable: bool = False) -> Iterator[sqlite3.Connection]:
-        """One transaction; a nested one joins it. A durable one also flushes all earlier ones to the disk."""
-        deadline = time.monotonic() + _BUSY_SECONDS
-        with self._writer, self.reading() as db:
-            if db.in_transaction:
-                yield db
-                return
-            try:
-                if durable:
-                    db.execute("PRAGMA synchronous = FULL")
-                _begin(db, deadline)
-                self._version(db)  # A newer Stepwell may have migrated it since it was opened.
-                yield db
-                db.execute("COMMIT")
-            finally:
-                db.rollback()
-                if durable:
-                    db.execute("PRAGMA synchronous = NORMAL")
+    @abstractmethod
+    def writing(self, durable: bool = False, interim: bool = False) -> AbstractContextManager[Connection]:
+        """One transaction.
 
-    def verify(self, table: str = "") -> None:
-        """Damage to a key can end a scan early with no error. This reads a table, or all, and indexes."""
-        with self.reading() as db:
-            (found,) = db.execute(f"PRAGMA integrity_check({table or 1})").fetchone()
-        if found != "ok":
-            raise self.damaged(" ".join(found[:100].split()))
+        A durable one is on the disk when it ends, and so are all earlier ones. An interim one need not
+        outlast a crash of the server, since nobody counts on it until another has followed.
+        """
 
-    def damaged(self, detail: object) -> ArchiveError:
-        return ArchiveError(Text("archive.damaged", path=self.path, error=detail))
+    @abstractmethod
+    def ids(self, db: Connection, select: str, *values: object) -> list[int]:
+        """A query's column `id`. It comes as one JSON array, which is several times faster than rows."""
 
-    def close(self) -> None:
-        self._closed = True
-        for slot in self._slots:
-            with slot.lock:
-                slot.disconnect()
+    @abstractmethod
+    def damaged(self, detail: object) -> ArchiveError: ...
 
-    @contextlib.contextmanager
-    def _disconnected(self) -> Iterator[None]:
-        with contextlib.ExitStack() as held:
-            held.enter_context(self._writer)
-            for slot in self._slots:
-                held.enter_context(slot.lock)
-                slot.disconnect()
-            yield
+    @abstractmethod
+    def close(self) -> None: ...
 
-    @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.Error as error:
-            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-            kind = LockedError if code == sqlite3.SQLITE_BUSY else ArchiveError
-            raise kind(Text(_CAUSES.get(code, "archive.failed"), path=self.path, error=error)) from error
-        except (zstandard.ZstdError, msgspec.ValidationError) as error:
-            raise self.damaged(error) from error
-        except OSError as error:
-            raise ArchiveError(Text("archive.cannot-open", path=self.path, error=error)) from error
+    def hurrying(self) -> AbstractContextManager[None]:
+        """Someone waits for all that this thread does inside, so a slow server counts as unreachable."""
+        return contextlib.nullcontext()
+
+    def alone(self, duty: str) -> AbstractContextManager[bool]:
+        """False if a worker with another home is at this duty. It ends with the process at the latest."""
+        return contextlib.nullcontext(True)
+
+    def verify(self, table: str = "") -> None:  # noqa: B027
+        """Raise if the structure of a table, or of all, is damaged. A server sees to that itself."""
+
+    def scrub(self) -> None:  # noqa: B027
+        """Leave nothing on the disk of what was deleted. A server does not let us."""
+
+
+def marks(values: Sequence[object]) -> str:
+    return ", ".join("?" * len(values))
 
 
 def interruptible(work: Callable[[], _T]) -> _T:
@@ -222,38 +107,3 @@ def interruptible(work: Callable[[], _T]) -> _T:
                 traceback.clear_frames(cause.__traceback__)
             cause = cause.__context__
         raise
-
-
-def _begin(db: sqlite3.Connection, deadline: float) -> None:
-    """SQLite's own waiting grows to 100 ms a try, and so misses the gaps that a long writer leaves."""
-    try:
-        db.execute("PRAGMA busy_timeout = 1")
-        while True:
-            try:
-                db.execute("BEGIN IMMEDIATE")
-                return
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    raise
-    finally:
-        db.execute(f"PRAGMA busy_timeout = {round(_BUSY_SECONDS * 1000)}")
-
-
-_databases: weakref.WeakSet[Database] = weakref.WeakSet()
-_forking = threading.RLock()
-_paused = contextlib.ExitStack()
-
-
-def _disconnect_all() -> None:
-    """A child that inherits a connection believes that it holds the parent's file locks, and can lose writes.
-
-    See "Carrying an open database connection across a fork()" in sqlite.org/howtocorrupt.html.
-    """
-    _forking.acquire()
-    _paused.callback(_forking.release)
-    for database in list(_databases):
-        _paused.enter_context(database._disconnected())
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_disconnect_all, after_in_parent=_paused.close, after_in_child=_paused.close)

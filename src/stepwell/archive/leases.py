@@ -6,7 +6,6 @@ honored: every write checks the conversation's revision, and a worker that has l
 
 import contextlib
 import secrets
-import time
 from collections.abc import Collection, Iterator
 
 from stepwell.archive.database import Database
@@ -20,7 +19,9 @@ PATIENCE = TERM + 2
 """Seconds to wait for another worker's lease."""
 
 # One that ends further ahead than its term was taken before the clock was set back.
-_RUNS = "until BETWEEN :now AND :now + 2 * :term"
+_RUNS = "until - clock() BETWEEN 0 AND 2 * ?2"
+_STRIDE = 2**20
+"""A revision grows by a random step, so that one which a failover has lost never comes again."""
 
 
 class LeaseLostError(LockedError):
@@ -30,8 +31,8 @@ class LeaseLostError(LockedError):
 def claims(database: Database, conversation: int) -> dict[Job, str]:
     with database.reading() as db:
         rows = db.execute(
-            f"SELECT tier, first, last, tokens, worker FROM claims WHERE conversation = :id AND {_RUNS}",
-            {"id": conversation, "now": time.time(), "term": TERM},
+            f"SELECT tier, first, last, tokens, worker FROM claims WHERE conversation = ?1 AND {_RUNS}",
+            (conversation, TERM),
         ).fetchall()
     return {Job(tier, first, last, tokens=tokens): worker for tier, first, last, tokens, worker in rows}
 
@@ -44,30 +45,30 @@ class Worker:
 
     def take(self, conversation: int) -> "Lease | None":
         """None while another worker has it."""
-        values = {"id": conversation, "worker": self.id, "now": time.time(), "term": TERM}
         with self._database.writing() as db:
             taken = db.execute(
-                f"""UPDATE conversations SET worker = :worker, until = :now + :term
-                    WHERE id = :id AND (worker = :worker OR NOT {_RUNS})""",
-                values,
+                f"""UPDATE conversations SET worker = ?3, until = clock() + ?2
+                    WHERE id = ?1 AND (worker = ?3 OR NOT {_RUNS})""",
+                (conversation, TERM, self.id),
             )
             if not taken.rowcount:
                 return None
-            (revision,) = db.execute("SELECT revision FROM conversations WHERE id = :id", values).fetchone()
+            (revision,) = db.execute(
+                "SELECT revision FROM conversations WHERE id = ?", (conversation,)
+            ).fetchone()
         return Lease(self._database, conversation, self.id, revision)
 
     def renew(self, held: Collection[str], distilling: Collection[str]) -> None:
         """The leases on the first of these conversations, and the claims in the second."""
-        until = time.time() + TERM
-        with self._database.writing() as db:
+        with self._database.writing(interim=True) as db:
             db.executemany(
-                "UPDATE conversations SET until = ? WHERE name = ? AND worker = ?",
-                [(until, name, self.id) for name in held],
+                "UPDATE conversations SET until = clock() + ? WHERE name = ? AND worker = ?",
+                [(TERM, name, self.id) for name in held],
             )
             db.executemany(
-                """UPDATE claims SET until = ?
+                """UPDATE claims SET until = clock() + ?
                    WHERE conversation = (SELECT id FROM conversations WHERE name = ?) AND worker = ?""",
-                [(until, name, self.id) for name in distilling],
+                [(TERM, name, self.id) for name in distilling],
             )
 
     def leave(self) -> None:
@@ -81,32 +82,35 @@ class Lease:
         self._database, self._id, self.worker = database, conversation, worker
         self.revision = revision
         """The conversation's, as this worker last left or found it."""
+        self.unflushed = False
+        """Its last change was an interim one."""
 
     @contextlib.contextmanager
-    def writing(self, durable: bool = False, changes: bool = True) -> Iterator[None]:
+    def writing(self, durable: bool = False, changes: bool = True, interim: bool = False) -> Iterator[None]:
         """One transaction. Unless it `changes` nothing that others remember, it is a new revision."""
-        with self._database.writing(durable) as db:
+        step = 1 + secrets.randbelow(_STRIDE) if changes else 0
+        with self._database.writing(durable, interim) as db:
             ours = db.execute(
                 """UPDATE conversations SET revision = revision + ?
                    WHERE id = ? AND revision = ? AND worker = ?""",
-                (changes, self._id, self.revision, self.worker),
+                (step, self._id, self.revision, self.worker),
             )
             if not ours.rowcount:
                 raise LeaseLostError(Text("archive.lease-lost"))
             yield
-        self.revision += changes
+        self.revision += step
+        self.unflushed = interim
 
     def claim(self, jobs: Collection[Job]) -> None:
         """These are now all of this worker's claims. Those of others that have lapsed go too."""
-        values = {"id": self._id, "worker": self.worker, "now": time.time(), "term": TERM}
         with self._database.writing() as db:
             db.execute(
-                f"DELETE FROM claims WHERE conversation = :id AND (worker = :worker OR NOT {_RUNS})", values
+                f"DELETE FROM claims WHERE conversation = ?1 AND (worker = ?3 OR NOT {_RUNS})",
+                (self._id, TERM, self.worker),
             )
-            until = time.time() + TERM
             db.executemany(
-                "INSERT OR IGNORE INTO claims VALUES (?, ?, ?, ?, ?, ?, ?)",
-                [(self._id, job.tier, job.first, job.last, job.tokens, self.worker, until) for job in jobs],
+                "INSERT INTO claims VALUES (?, ?, ?, ?, ?, ?, clock() + ?) ON CONFLICT DO NOTHING",
+                [(self._id, job.tier, job.first, job.last, job.tokens, self.worker, TERM) for job in jobs],
             )
 
     def release(self) -> None:

@@ -1,4 +1,9 @@
-"""The archive's format. A released migration never changes; a new format is one more item in the list."""
+"""The format of the file. A released migration never changes; a new format is one more item in the list.
+
+A change here needs one in `postgres/migrations.py` too.
+"""
+
+FIRST_WITH_CARDS = 3
 
 MIGRATIONS: list[tuple[str, ...]] = [
     (
@@ -73,7 +78,7 @@ MIGRATIONS: list[tuple[str, ...]] = [
             pieces INTEGER NOT NULL,
             indexed INTEGER NOT NULL)""",
         "CREATE INDEX partly_indexed ON long_messages (message) WHERE indexed < pieces",
-        # SQLite's own merging comes in bursts that hold the write lock. `search.tidy` spreads it evenly.
+        # SQLite's own merging comes in bursts that hold the write lock. `sqlite/index.py` spreads it evenly.
         "INSERT INTO search (search, rank) VALUES ('automerge', 0)",
         "INSERT INTO pairs (pairs, rank) VALUES ('automerge', 0)",
         # The lease, and the claims on summaries. See `leases.py`.
@@ -94,5 +99,23 @@ MIGRATIONS: list[tuple[str, ...]] = [
             conversation INTEGER PRIMARY KEY REFERENCES conversations ON DELETE CASCADE,
             until INTEGER NOT NULL,
             body BLOB NOT NULL)""",
+    ),
+    (
+        "ALTER TABLE conversations ADD COLUMN tenant TEXT NOT NULL DEFAULT ''",
+        # Of a fork: the conversation with which its line began.
+        "ALTER TABLE conversations ADD COLUMN family INTEGER",
+        # See `cards.py`.
+        *(
+            f"ALTER TABLE conversations ADD COLUMN {name} TEXT NOT NULL DEFAULT ''"
+            for name in ("title", "latest", "folder", "model", "currency", "about")
+        ),
+        "ALTER TABLE conversations ADD COLUMN tokens INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE conversations ADD COLUMN cost REAL NOT NULL DEFAULT 0",
+        "ALTER TABLE conversations ADD COLUMN native REAL NOT NULL DEFAULT 0",
+        "CREATE INDEX conversations_by_use ON conversations (updated)",
+        "CREATE INDEX conversations_by_tenant ON conversations (tenant, host, updated)",
+        "CREATE INDEX conversations_by_family ON conversations (family) WHERE family IS NOT NULL",
+        "CREATE TABLE memos (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID",
+        "INSERT INTO memos VALUES ('salt', lower(hex(randomblob(16))))",
     ),
 ]

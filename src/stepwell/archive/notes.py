@@ -15,6 +15,12 @@ from stepwell.tower.prices import Prices
 from stepwell.tower.reasons import Reason
 from stepwell.tower.usage import Usage
 
+_CAPTION_CHARS = 80
+
+
+def caption(said: str) -> str:
+    return " ".join(said[:1000].split())[:_CAPTION_CHARS].encode(errors="replace").decode()
+
 
 @dataclass(frozen=True, slots=True)
 class Pin:
@@ -78,6 +84,10 @@ class HostNotes(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True)
 @dataclass(frozen=True, slots=True)
 class Notes:
     title: str = ""
+    latest: str = ""
+    """The user's first words and their last."""
+    folder: str = ""
+    """Where the agent works, or the file that was replayed."""
     shape: Shape | None = None
     """Of the last request, with the window as the host gave it."""
     scale: float = 1.0

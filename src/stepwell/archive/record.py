@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from stepwell.archive import codec, leases
+from stepwell.archive import cards, codec, leases
 from stepwell.archive.blocks import Blocks
 from stepwell.archive.database import Database
 from stepwell.archive.notes import Notes
@@ -19,6 +19,8 @@ from stepwell.wording import Text
 _T = TypeVar("_T")
 
 LAST_REF = 2**62
+COLUMNS = "id, name, host, tenant, coalesce(family, id)"
+"""Of `conversations`, as a `Record` takes them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,14 +33,22 @@ class Sample:
 
 
 class Record:
-    def __init__(self, database: Database, conversation: int, name: str, host: str) -> None:
+    def __init__(
+        self, database: Database, conversation: int, name: str, host: str, tenant: str, family: int
+    ) -> None:
         self._database, self.id, self.name, self.host = database, conversation, name, host
-        self.originals = Originals(database, conversation)
+        self.tenant, self.family = tenant, family
+        self.originals = Originals(database, conversation, family)
         self.blocks = Blocks(database, conversation)
 
     def unchanging(self) -> AbstractContextManager[None]:
         """For reading several things of one moment, without the lease."""
         return self._database.unchanging()
+
+    def freeze(self) -> None:
+        """No worker changes it until the transaction that this is in has ended."""
+        with self._database.writing() as db:
+            db.execute("UPDATE conversations SET worker = worker WHERE id = ?", (self.id,))
 
     def notes(self) -> Notes:
         with self._database.reading():
@@ -75,7 +85,7 @@ class Record:
 
     def save_notes(self, notes: Notes) -> None:
         with self._database.writing() as db:
-            db.execute("UPDATE conversations SET state = ? WHERE id = ?", (codec.encode(notes), self.id))
+            cards.save_notes(db, self.id, notes)
 
     def standing(self, kind: type[_T]) -> _T | None:
         with self._database.reading() as db:
@@ -86,7 +96,9 @@ class Record:
         """The standing context of the history up to that ref."""
         with self._database.writing() as db:
             db.execute(
-                "INSERT OR REPLACE INTO standing VALUES (?, ?, ?)", (self.id, until, codec.encode(kept))
+                """INSERT INTO standing VALUES (?, ?, ?)
+                   ON CONFLICT (conversation) DO UPDATE SET until = excluded.until, body = excluded.body""",
+                (self.id, until, codec.encode(kept)),
             )
 
     def touch(self) -> None:
@@ -103,8 +115,9 @@ class Record:
     def add_sample(self, tokens: int, freed: int | None) -> None:
         with self._database.writing() as db:
             db.execute(
-                """INSERT INTO samples SELECT ?1, coalesce(max(number), 0) + 1, ?2, ?3, ?4
-                   FROM samples WHERE conversation = ?1""",
+                """INSERT INTO samples VALUES (?1, 1 + coalesce(
+                     (SELECT number FROM samples WHERE conversation = ?1 ORDER BY number DESC LIMIT 1), 0),
+                   ?2, ?3, ?4)""",
                 (self.id, int(time.time()), tokens, freed),
             )
 
@@ -119,4 +132,4 @@ class Record:
         """Each handle, with the last ref that it reaches."""
         with self._database.writing() as db:
             rows = [(handle, self.id, last) for handle, last in handles]
-            db.executemany("INSERT OR IGNORE INTO handles VALUES (?, ?, ?)", rows)
+            db.executemany("INSERT INTO handles VALUES (?, ?, ?) ON CONFLICT DO NOTHING", rows)

@@ -1,35 +1,34 @@
-"""The archive as a whole: its conversations, their leases, and forgetting one."""
+"""The archive as a whole: finding conversations, making them, their leases, and forgetting them."""
 
-import hashlib
-import sqlite3
 import time
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from stepwell.archive import codec, leases, search
+from stepwell.archive import cards, catalog, codec, everywhere, forgetting, leases, memos
+from stepwell.archive.catalog import ALL, Listing, Totals
 from stepwell.archive.database import Database
 from stepwell.archive.leases import Lease, Worker
 from stepwell.archive.notes import Notes
-from stepwell.archive.originals import Body
-from stepwell.archive.record import Record
-from stepwell.errors import ArchiveError, InputError, LockedError, NotFoundError
+from stepwell.archive.opening import FILE_NAME as FILE_NAME
+from stepwell.archive.opening import open_database
+from stepwell.archive.record import COLUMNS, Record
+from stepwell.archive.tenants import Tenants
+from stepwell.errors import InputError, LockedError, NotFoundError
 from stepwell.wording import Text
 
-FILE_NAME = "archive.sqlite3"
 _LONGEST_NAME = 500
 _BETWEEN_TRIES = 0.003
+_VERIFIED_AT_ONCE = 200
 
 
-@dataclass(frozen=True, slots=True)
-class Listing:
-    name: str
+class Scope(NamedTuple):
+    """The conversations that a history with no name can be one of."""
+
     host: str
-    title: str
-    created: float
-    updated: float
-    """When it last gained an entry."""
-    entries: int
+    tenant: str = ""
+    """As `Archive.tenant` gives it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,32 +41,37 @@ class Prefix:
 
 
 class Archive:
-    def __init__(self, home: Path) -> None:
-        self._database = Database(home / FILE_NAME)
+    def __init__(self, home: Path, url: str | None = None) -> None:
+        """In the database at `url`, by default STEPWELL_ARCHIVE. If that is empty, in the home."""
+        self.database: Database = open_database(home, url)
+        """Only for this package."""
+        self.tenant = Tenants(self.database).mark
 
     def close(self) -> None:
-        self._database.close()
+        self.database.close()
+
+    @property
+    def is_remote(self) -> bool:
+        return self.database.is_remote
+
+    def hurrying(self) -> AbstractContextManager[None]:
+        """For work that a request waits for. See `Database.hurrying`."""
+        return self.database.hurrying()
+
+    def transaction(self) -> AbstractContextManager[object]:
+        return self.database.writing()
+
+    # Finding.
 
     def find(self, name: str) -> Record | None:
-        with self._database.reading() as db:
-            row = db.execute("SELECT id, host FROM conversations WHERE name = ?", (checked(name),)).fetchone()
-        return Record(self._database, row[0], name, row[1]) if row else None
-
-    def create(self, name: str, host: str, notes: Notes) -> Record:
-        with self._database.writing() as db:
-            now = time.time()
-            made = db.execute(
-                "INSERT INTO conversations (name, host, created, updated, state) VALUES (?, ?, ?, ?, ?)",
-                (checked(name), host, now, now, codec.encode(notes)),
-            )
-        return Record(self._database, made.lastrowid or 0, name, host)
+        return next(iter(self._records("name = ?", checked(name))), None)
 
     def by_prefix(self, prefix: str) -> Record:
         """The conversation with this id, or the only one whose id begins so."""
         if record := self.find(prefix):
             return record
         # DSH's ids all begin alike, so the part after that counts as a beginning too.
-        names = [c.name for c in self.listing() if c.name.startswith((prefix, f"session-{prefix}"))]
+        names = list(dict.fromkeys([*self.names(prefix), *self.names(f"session-{prefix}")]))
         if len(names) == 1 and (record := self.find(names[0])):
             return record
         if names:
@@ -76,60 +80,87 @@ class Archive:
             )
         raise NotFoundError(Text("conversation.no-prefix", prefix=prefix))
 
-    def by_handle(self, handle: str) -> tuple[Record, int]:
+    def by_handle(self, handle: str, tenant: str | None = None) -> tuple[Record, int]:
         """The conversation that a checkpoint's handle names, and the last ref that it reaches."""
-        with self._database.reading() as db:
+        with self.database.reading() as db:
             row = db.execute(
-                """SELECT id, name, host, last FROM handles JOIN conversations ON id = conversation
-                   WHERE handle = ?""",
-                (handle.encode(errors="replace").decode(),),
+                f"""SELECT {COLUMNS}, last FROM handles JOIN conversations ON id = conversation
+                    WHERE handle = ?""",
+                (cards.storable(handle),),
             ).fetchone()
-        if row is None:
+        record = row and Record(self.database, *row[:-1])
+        if not record or tenant not in (None, record.tenant):
             raise NotFoundError("no conversation has this handle; copy it from the latest checkpoint")
-        return Record(self._database, row[0], row[1], row[2]), row[3]
+        return record, row[-1]
 
-    def by_chain(self, chain: bytes, host: str) -> list[Prefix]:
+    def by_chain(self, chain: bytes, scope: Scope) -> list[Prefix]:
         """The most recently used first."""
-        with self._database.reading() as db:
+        with self.database.reading() as db:
             rows = db.execute(
-                """SELECT name, (SELECT position FROM entries WHERE conversation = id AND position IS NOT NULL
+                """WITH found AS (SELECT conversation, position FROM entries WHERE chain = ? LIMIT ?)
+                   SELECT name, (SELECT position FROM entries WHERE conversation = id AND position IS NOT NULL
                                  ORDER BY ref DESC LIMIT 1) - found.position
-                   FROM entries found JOIN conversations ON id = conversation
-                   WHERE chain = ? AND position IS NOT NULL AND host = ? ORDER BY updated DESC""",
-                (chain, host),
+                   FROM found CROSS JOIN conversations
+                   WHERE id = conversation AND position IS NOT NULL AND host || '' = ? AND tenant || '' = ?
+                   ORDER BY updated DESC""",  # Written so that no planner begins with the conversations.
+                (chain, ALL, *scope),
             ).fetchall()
         return [Prefix(*row) for row in rows]
 
-    def recent(self, host: str, most: int | None) -> list[str]:
-        """The names of a host's conversations, the most recently used first."""
-        with self._database.reading() as db:
-            rows = db.execute(
-                "SELECT name FROM conversations WHERE host = ? ORDER BY updated DESC LIMIT ?",
-                (host, most or -1),
-            ).fetchall()
-        return [name for (name,) in rows]
+    def recent(self, scope: Scope, most: int | None) -> list[str]:
+        """Their names, the most recently used first."""
+        sql = "SELECT name FROM conversations WHERE host = ? AND tenant = ? ORDER BY updated DESC LIMIT ?"
+        with self.database.reading() as db:
+            return [name for (name,) in db.execute(sql, (*scope, most or ALL)).fetchall()]
 
-    def listing(self) -> list[Listing]:
-        """The most recently used first."""
-        with self._database.reading() as db:
-            rows = db.execute(
-                """SELECT name, host, state, created, updated,
-                       (SELECT position + 1 FROM entries WHERE conversation = id AND position IS NOT NULL
-                        ORDER BY ref DESC LIMIT 1)
-                   FROM conversations ORDER BY updated DESC"""
-            ).fetchall()
-            return [
-                Listing(name, host, codec.decode(state, Notes).title, created, updated, entries or 0)
-                for name, host, state, created, updated, entries in rows
-            ]
+    def names(self, prefix: str = "") -> list[str]:
+        """Those that begin so, the most recently used first."""
+        checked(prefix[:_LONGEST_NAME] or " ")
+        found = self._records("name >= ?1 AND name < ?1 || ?2", prefix, chr(0x10FFFF) * 2)
+        return [record.name for record in found]
 
-    def transaction(self) -> AbstractContextManager[object]:
-        return self._database.writing()
+    def of_tenant(self, tenant: str) -> list[Record]:
+        return self._records("tenant = ?", tenant)
+
+    def kin(self, record: Record) -> list[Record]:
+        """Its forks, what it was forked from, and their forks."""
+        return self._records("(family = ?1 OR id = ?1) AND id != ?2", record.family, record.id)
+
+    def listing(self, words: str = "", offset: int = 0, most: int = ALL) -> list[Listing]:
+        """The most recently used first. Each of the words must stand in its id, host or card."""
+        return catalog.listing(self.database, words, offset, most)
+
+    def totals(self, words: str = "") -> Totals:
+        return catalog.totals(self.database, words)
+
+    def search(self, query: str, limit: int, user_only: bool = False) -> list[everywhere.Found]:
+        return everywhere.search(self.database, query, limit, user_only)
+
+    def _records(self, condition: str, *values: object) -> list[Record]:
+        sql = f"SELECT {COLUMNS} FROM conversations WHERE {condition} ORDER BY updated + 0 DESC"
+        with self.database.reading() as db:
+            return [Record(self.database, *row) for row in db.execute(sql, values).fetchall()]
+
+    # Making, for the engine.
+
+    def create(self, name: str, scope: Scope, notes: Notes, family: int | None = None) -> Record:
+        """Or find the one that another worker has just created."""
+        with self.database.writing() as db:
+            made = db.execute(
+                """INSERT INTO conversations (name, host, tenant, family, created, updated, state)
+                   VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?6) ON CONFLICT (name) DO NOTHING""",
+                (checked(name), *scope, family, time.time(), codec.encode(notes)),
+            ).rowcount
+            if (record := self.find(name)) is None:
+                raise NotFoundError(Text("archive.forgotten", name=name))
+            if made and notes.title:
+                record.save_notes(notes)
+        return record
 
     def copy(self, source: Record, name: str, notes: Notes, last: int) -> Record:
-        """A new conversation with the source's history and blocks up to the ref `last`."""
-        with self._database.writing() as db:
-            record = self.create(name, source.host, notes)
+        """A fork with the source's history and blocks up to the ref `last`. The source must be frozen."""
+        with self.database.writing() as db:
+            record = self.create(name, Scope(source.host, source.tenant), notes, source.family)
             ids = (record.id, source.id, last)
             db.execute(
                 """INSERT INTO entries SELECT ?, ref, position, message, chain, keep, note FROM entries
@@ -149,100 +180,97 @@ class Archive:
         return record
 
     def rename(self, name: str, other: str) -> None:
-        with self._database.writing() as db:
+        with self.database.writing() as db:
             db.execute("UPDATE conversations SET name = ? WHERE name = ?", (checked(other), name))
 
     def worker(self) -> Worker:
-        return Worker(self._database)
+        return Worker(self.database)
 
-    def lease(self, name: str, worker: Worker, new: tuple[str, Notes] | None = None) -> tuple[Record, Lease]:
-        """The right to write a conversation. With `new`, its host and notes, a missing one is created."""
-        deadline = time.monotonic() + leases.PATIENCE
+    def lease(
+        self, name: str, worker: Worker, new: tuple[Scope, Notes] | None = None
+    ) -> tuple[Record, Lease]:
+        """The right to write a conversation. With `new`, a missing one is created."""
+        began = time.monotonic()
         while True:
-            with self._database.writing():
+            with self.database.writing(interim=True):
                 record = self.find(name) or (self.create(name, *new) if new else None)
                 if record is None:
                     raise NotFoundError(Text("archive.no-conversation", name=name))
                 if lease := worker.take(record.id):
                     return record, lease
-            if time.monotonic() > deadline:
+            if (waited := time.monotonic() - began) > leases.PATIENCE:
                 raise LockedError(Text("archive.being-written", name=name))
-            time.sleep(_BETWEEN_TRIES)
+            time.sleep(_BETWEEN_TRIES + waited / 50)
+
+    # Forgetting.
 
     def delete(self, record: Record) -> None:
-        """Remove a conversation, and every original that no other one holds. This ends any lease."""
-        with self._database.writing(durable=True) as db:
-            own = db.execute(
-                """SELECT DISTINCT message FROM entries mine WHERE conversation = ?1 AND NOT EXISTS
-                   (SELECT 1 FROM entries WHERE message = mine.message AND conversation != ?1)""",
-                (record.id,),
-            ).fetchall()
-            for (message,) in own:
-                _delete_message(db, message)
-            # A fork's checkpoints still name the handles of the history that it shares.
-            db.execute(
-                """UPDATE handles SET conversation = coalesce((
-                       SELECT fork.conversation FROM entries mine JOIN entries fork USING (chain, ref)
-                       WHERE mine.conversation = ?1 AND ref = handles.last
-                         AND fork.conversation != ?1 AND fork.position IS NOT NULL), ?1)
-                   WHERE conversation = ?1""",
-                (record.id,),
-            )
-            db.execute("DELETE FROM conversations WHERE id = ?", (record.id,))
+        """To make room for another by its name."""
+        with self.database.writing(durable=True) as db:
+            forgetting.delete(self.database, db, record, float("inf"))
 
     def forget(self, record: Record) -> None:
-        """Delete it, and rewrite the file so that none of its text is left in the index or on free pages."""
-        with self._database.writing(durable=True) as db:
-            self.delete(record)
-            db.execute("INSERT OR REPLACE INTO forgotten VALUES (?, ?)", (_mark(record.name), time.time()))
+        """Delete it, and rewrite a file so that none of its text is left in the index or on free pages."""
+        forgetting.forget(self.database, [record])
         self.scrub(record.name)
+
+    def forget_tenant(self, tenant: str) -> int:
+        """Gives how many conversations went."""
+        count = 0
+        while records := self.of_tenant(tenant):  # One may have been forked meanwhile.
+            count += forgetting.forget(self.database, records)
+        self.scrub(Text("forget.tenants"))
+        return count
+
+    def expire(self, unused_since: float, host: str | None) -> int:
+        """Forget those, of one host or of all, that have gained nothing since. Gives how many went."""
+        old = self._records("updated < ?1 AND host = coalesce(?2, host)", unused_since, host)
+        count = forgetting.forget(self.database, old, unused_since)
+        if forgetting.scrub_is_due(self.database):
+            self.scrub(Text("forget.expired"))
+        return count
 
     def forgotten_at(self, name: str) -> float:
         """When it was last forgotten, or 0. A host with its own record must not bring it back unasked."""
-        with self._database.reading() as db:
-            row = db.execute("SELECT at FROM forgotten WHERE name = ?", (_mark(name),)).fetchone()
-        return float(row[0]) if row else 0
+        return forgetting.forgotten_at(self.database, checked(name))
 
     def scrub(self, forgotten: str) -> None:
         """The second half of `forget`, which needs room and can be tried again."""
-        try:
-            with self._database.writing() as db:
-                search.purge(db)
-            with self._database.reading() as db:
-                db.execute("VACUUM")
-                deadline = time.monotonic() + leases.PATIENCE
-                # SQLite does not wait while another process is folding the log in.
-                while db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-                    if time.monotonic() > deadline:
-                        raise ArchiveError(Text("archive.in-use", path=self._database.path))
-                    time.sleep(_BETWEEN_TRIES)
-        except ArchiveError as error:
-            raise ArchiveError(Text("archive.not-scrubbed", name=forgotten, error=error)) from error
+        forgetting.scrub(self.database, forgotten)
+
+    # What workers with different homes share.
+
+    def alone(self, duty: str) -> AbstractContextManager[bool]:
+        return self.database.alone(duty)
+
+    def memo(self, name: str) -> str:
+        with self.database.reading() as db:
+            return memos.get(db, name)
+
+    def save_memo(self, name: str, value: str) -> None:
+        with self.database.writing() as db:
+            memos.put(db, name, value)
 
     def verify(self) -> None:
-        """Read the whole file, and raise if any of it is damaged."""
-        self._database.verify()
-        with self._database.reading() as db:
-            values = db.execute(
-                """SELECT body FROM messages UNION ALL SELECT state FROM conversations
-                   UNION ALL SELECT body FROM blocks
-                   UNION ALL SELECT checkpoint FROM blocks WHERE checkpoint NOT NULL
-                   UNION ALL SELECT note FROM entries WHERE note NOT NULL
-                   UNION ALL SELECT body FROM standing"""
-            )
-            if wrong := sum(not codec.is_intact(value) for (value,) in values):
-                raise self._database.damaged(Text("archive.wrong-checksums", count=wrong))
-
-
-def _mark(name: str) -> str:
-    """Stands for a name that must not itself be kept."""
-    return hashlib.blake2b(checked(name).encode(), digest_size=12).hexdigest()
-
-
-def _delete_message(db: sqlite3.Connection, message: int) -> None:
-    (body,) = db.execute("SELECT body FROM messages WHERE id = ?", (message,)).fetchone()
-    search.unindex(db, message, codec.decode(body, Body).searchable())
-    db.execute("DELETE FROM messages WHERE id = ?", (message,))
+        """Read it all, and raise if any of it is damaged."""
+        self.database.verify()
+        wrong, after = 0, 0
+        with self.database.reading() as db:
+            sql = "SELECT id, body FROM messages WHERE id > ? ORDER BY id LIMIT ?"
+            while rows := db.execute(sql, (after, _VERIFIED_AT_ONCE)).fetchall():
+                wrong, after = wrong + sum(not codec.is_intact(body) for _, body in rows), rows[-1][0]
+            for id in self.database.ids(db, "SELECT id FROM conversations"):
+                values = db.execute(
+                    """SELECT state FROM conversations WHERE id = ?1
+                       UNION ALL SELECT body FROM blocks WHERE conversation = ?1
+                       UNION ALL SELECT checkpoint FROM blocks WHERE conversation = ?1 AND checkpoint NOTNULL
+                       UNION ALL SELECT note FROM entries WHERE conversation = ?1 AND note NOTNULL
+                       UNION ALL SELECT body FROM standing WHERE conversation = ?1""",
+                    (id,),
+                )
+                wrong += sum(not codec.is_intact(value) for (value,) in values.fetchall())
+        if wrong:
+            raise self.database.damaged(Text("archive.wrong-checksums", count=wrong))
 
 
 def checked(name: object) -> str:

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 _MOST_OF_AN_OWNER = 100
 _MOST_OF_A_ROUTE = 300
-_MOST_TASKS = 1000
+_MOST_OF_A_TENANT = 1000
 """Waiting or running. What finds no room is ordered again at the conversation's next step."""
 
 
@@ -42,6 +42,8 @@ class Summarizer:
     provider: str = ""
     model: str = ""
     """Where it is another than the conversation's, so that its calls are priced as its own."""
+    tenant: str = ""
+    """Each has slots and a queue of its own."""
 
 
 Await = Callable[[Callable[[], Awaitable[Answer]]], Answer]
@@ -56,6 +58,9 @@ class Task(Protocol):
 
     @property
     def route(self) -> str: ...
+
+    @property
+    def tenant(self) -> str: ...
 
     def run(self, answer_of: Await) -> bool:
         """Ask the model and keep what it said, or raise. False if there is no longer a use for it."""
@@ -74,20 +79,22 @@ class Observer:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._closed = False
 
-    def room(self, route: str, owner: Hashable) -> int:
+    def room(self, summarizer: Summarizer, owner: Hashable) -> int:
         """How many tasks it would take now. After a failure, one call at a time probes the model."""
+        route = summarizer.route
         with self._changed:
             breaker = self._breakers[route]
             if self._closed or self._clock() < breaker.until:
                 return 0
             unanswered = [task for task, stage in self._tasks.items() if stage != "finishing"]
+            of_tenant = sum(task.tenant == summarizer.tenant for task in self._tasks)
             of_route = sum(task.route == route for task in unanswered)
             return max(
                 0,
                 min(
                     (1 if breaker.failures else _MOST_OF_A_ROUTE) - of_route,
                     _MOST_OF_AN_OWNER - sum(task.owner is owner for task in self._tasks),
-                    _MOST_TASKS - len(self._tasks) if of_route else _MOST_TASKS,
+                    _MOST_OF_A_TENANT - of_tenant if of_route else _MOST_OF_A_TENANT,
                 ),
             )
 
@@ -150,8 +157,9 @@ class Observer:
         """
         running = [task for task, stage in self._tasks.items() if stage == "running"]
         routes, owners = {task.route for task in running}, Counter(task.owner for task in running)
+        tenants = Counter(task.tenant for task in running)
         waiting = (task for task, stage in self._tasks.items() if stage == "waiting")
-        free = (task for task in waiting if len(running) < slots or task.route not in routes)
+        free = (task for task in waiting if tenants[task.tenant] < slots or task.route not in routes)
         return min(free, key=lambda task: owners[task.owner], default=None)
 
     def _attend(self, task: Task) -> None:

@@ -16,6 +16,7 @@ from stepwell.engine.calling import AskWarm
 from stepwell.engine.conversation import Conversation
 from stepwell.engine.engine import Engine
 from stepwell.engine.history import History, Unnamed
+from stepwell.engine.hold import Change
 from stepwell.engine.jobs import Order
 from stepwell.engine.layout import Place
 from stepwell.engine.lists import Listed
@@ -27,6 +28,7 @@ from stepwell.engine.windows import lines_for
 __all__ = [
     "AskWarm",
     "BehindError",
+    "Change",
     "Conversation",
     "DivergedError",
     "Engine",

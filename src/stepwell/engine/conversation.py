@@ -13,7 +13,8 @@ The order of locks
 
 1. `Conversation._lock`: this worker's threads, for one conversation. No thread holds two.
 2. The lease: other workers, for the same conversation.
-3. The archive's write lock, for one short transaction; then one of its connections.
+3. The database's, for one short transaction: SQLite's write lock, or on PostgreSQL the conversation's row and
+   then its family's messages.
 
 The engine's, the observer's and the settings' locks are innermost: nothing is waited for under them.
 """
@@ -25,7 +26,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from stepwell.archive.database import interruptible
+from stepwell.archive.database import UnreachableError, interruptible
 from stepwell.archive.leases import LeaseLostError
 from stepwell.archive.notes import Notes, Restart
 from stepwell.archive.originals import link
@@ -64,6 +65,8 @@ log = logging.getLogger(__name__)
 _T = TypeVar("_T")
 _DELIVERIES = 12
 """How often a summary that has been paid for waits out another worker's lease."""
+_OUTAGE_PAUSE = 5
+"""And the seconds between its tries while the archive cannot be reached."""
 _WHOLE_SHARE = 0.9
 
 
@@ -109,7 +112,7 @@ class Conversation:
             fits = not (planned and self._planner.automatic(hold)) or self._fits(hold)
             return replace(prepared, plan=planned, fits=fits)
 
-        return self._holding(prepare, create=True)
+        return self._holding(prepare, create=True, tenant=request.shape.tenant)
 
     def aligned(self, history: Unnamed, known: int) -> Alignment | None:
         """For a history that shares that many messages exactly, and may vary the rest."""
@@ -136,8 +139,22 @@ class Conversation:
 
     def look(self, request: Request) -> Prepared:
         """The request with the swaps that are stored. Nothing is written, so what the archive lacks stays."""
-        found = self._current()
+        try:
+            found = self._current()
+        except UnreachableError:
+            if self._state is None:
+                raise
+            # Another worker may have committed since, and thinking is signed against the view that it made.
+            found = replace(self._state, notes=replace(self._state.notes, rewritten=self._state.last_ref))
         return self._laid_out(found, request, *self._read(request, found))
+
+    def remembers(self, history: History, tenant: str) -> int:
+        """How many messages of this tenant's history it has in memory."""
+        found = self._state
+        if found is None or found.record.tenant != tenant:
+            return 0
+        stored = restarts.as_stored(history, found)
+        return shared(stored.chains, found) - stored.skipped
 
     def refused(
         self,
@@ -352,16 +369,17 @@ class Conversation:
 
     # The steps of the verbs above.
 
-    def _holding(self, work: Callable[[Hold], _T], create: bool = False) -> _T:
-        with self._lock:
+    def _holding(self, work: Callable[[Hold], _T], create: bool = False, tenant: str = "") -> _T:
+        with self._lock, self._shared.archive.hurrying():
             try:
-                return interruptible(lambda: self._hold(work, create))
-            except LeaseLostError:  # This worker stalled. What it wrote until then is sound.
-                return interruptible(lambda: self._hold(work, create))
+                return interruptible(lambda: self._hold(work, create, tenant))
+            # This worker stalled, or the server restarted. What was written until then is sound.
+            except (LeaseLostError, UnreachableError):
+                return interruptible(lambda: self._hold(work, create, tenant))
 
-    def _hold(self, work: Callable[[Hold], _T], create: bool) -> _T:
+    def _hold(self, work: Callable[[Hold], _T], create: bool, tenant: str) -> _T:
         shared = self._shared
-        record, lease = shared.lease(self.name, create)
+        record, lease = shared.lease(self.name, create, tenant)
         try:
             hold = Hold(record, lease, self._state, shared.config.current(), self._listener)
             self._jobs.begin(hold)
@@ -377,6 +395,7 @@ class Conversation:
                 lease.release()
             raise
         self._jobs.submit()
+        shared.count(hold.change())
         return result
 
     def _deliver(self, order: Order) -> None:
@@ -390,17 +409,18 @@ class Conversation:
             except (NotFoundError, WindowError):  # Forgotten; or kept, with no lines to order more by.
                 return None
             except StepwellError as error:
-                if self._shared.closed.is_set():
+                if self._shared.closed.wait(_OUTAGE_PAUSE * isinstance(error, UnreachableError)):
                     return None
-                if not (left and isinstance(error, LockedError)):
+                if not (left and isinstance(error, LockedError | UnreachableError)):
                     return log.warning("distilling %s is held up: %s", self.name, error)
         return None
 
     def _current(self) -> State:
-        record = interruptible(lambda: self._shared.archive.find(self.name))
-        if record is None:
-            raise NotFoundError(Text("archive.no-conversation", name=self.name))
-        return interruptible(lambda: state.current(record, self._state))
+        with self._shared.archive.hurrying():
+            record = interruptible(lambda: self._shared.archive.find(self.name))
+            if record is None:
+                raise NotFoundError(Text("archive.no-conversation", name=self.name))
+            return interruptible(lambda: state.current(record, self._state))
 
     def _read(self, request: Request, found: State) -> tuple[History, Callable[[int], Any]]:
         given = request.history

@@ -13,15 +13,16 @@ from functools import partial
 from pathlib import Path
 
 from stepwell.archive import leases
+from stepwell.archive.database import UnreachableError
 from stepwell.archive.leases import Lease, Worker
 from stepwell.archive.notes import HostNotes, Notes, Spend
 from stepwell.archive.record import Record
-from stepwell.archive.store import Archive, checked
+from stepwell.archive.store import Archive, Scope, checked
 from stepwell.distill.observer import Observer
-from stepwell.engine import pins, restarts
+from stepwell.engine import expiry, pins, restarts
 from stepwell.engine.conversation import Conversation, OtherHistoryError
 from stepwell.engine.history import History, Match, Unnamed, match
-from stepwell.engine.hold import cut_blocks
+from stepwell.engine.hold import Change, cut_blocks
 from stepwell.engine.pace import Pace
 from stepwell.engine.pricing import Pricing
 from stepwell.engine.recognizing import Recognized, recognize
@@ -53,6 +54,7 @@ class Shared:
     worker: Worker
     pricing: Pricing
     clock: Callable[[], float]
+    count: Callable[[Change], None]
     limits: Limits = field(default_factory=Limits)
     lock: threading.Lock = field(default_factory=threading.Lock)
     known: weakref.WeakValueDictionary[str, Conversation] = field(default_factory=weakref.WeakValueDictionary)
@@ -64,10 +66,10 @@ class Shared:
     def secret(self) -> str:
         return secrets.token_hex(16) if self.host.handles else ""
 
-    def lease(self, name: str, create: bool) -> tuple[Record, Lease]:
+    def lease(self, name: str, create: bool, tenant: str) -> tuple[Record, Lease]:
         if self.closed.is_set():
             raise StepwellError(Text("conversation.closed"))
-        new = (self.host.name, Notes(secret=self.secret())) if create else None
+        new = (Scope(self.host.name, tenant), Notes(secret=self.secret())) if create else None
         return self.archive.lease(name, self.worker, new)
 
 
@@ -79,13 +81,20 @@ class Engine:
         config: Config | None = None,
         observer: Callable[[Callable[[], Settings]], Observer] = Observer,
         clock: Callable[[], float] = lambda: time.time(),
+        archive: str | None = None,
+        count: Callable[[Change], None] = lambda _: None,
     ) -> None:
-        """`clock` is the time of caches and prices, which in a replay is the log's. Leases keep their own."""
+        """`clock` is the time of caches and prices, which in a replay is the log's. Leases keep their own.
+
+        `archive` is a URL, as `Archive` takes it. `count` is told of every change to a conversation.
+        """
         self.home, self.host, self.config = home, host, config or Config(home)
-        self.archive = Archive(home)
-        self._new_observer, self._clock, self._retired = observer, clock, False
+        self.archive = Archive(home, archive)
+        self._new_observer, self._clock, self._count, self._retired = observer, clock, count, False
         self._begin()
         _engines.add(self)
+        if self.config.current().keep_days:
+            self.keep()
 
     def conversation(self, name: str) -> Conversation:
         """It is created in the archive by its first request or pin."""
@@ -96,16 +105,31 @@ class Engine:
             shared.known[name] = shared.recent[name] = conversation
             if len(shared.recent) > _REMEMBERED:
                 del shared.recent[next(iter(shared.recent))]
+        self.keep()
+        return conversation
+
+    def keep(self) -> None:
+        """Start renewing leases and deleting what has expired. The first conversation does that too."""
+        shared = self._shared
+        with shared.lock:
             if shared.keeper is None:
                 keeper = threading.Thread(
                     target=self._keep, args=[shared], name="stepwell-leases", daemon=True
                 )
                 keeper.start()
                 shared.keeper = keeper
-        return conversation
+                expiry.start(self.archive, self.config, self.host.name, shared.closed)
 
-    def recognize(self, history: Unnamed) -> Recognized:
-        return recognize(self.archive, self.host.name, history, self.conversation)
+    def recognize(self, history: Unnamed, tenant: str = "") -> Recognized:
+        try:
+            return recognize(self.archive, Scope(self.host.name, tenant), history, self.conversation)
+        except UnreachableError:
+            with self._shared.lock:
+                known = list(self._shared.known.values())
+            held = max(known, key=lambda one: one.remembers(history, tenant), default=None)
+            if held is None or not held.remembers(history, tenant):
+                raise
+            return Recognized(history, None, held=held)
 
     def prepare(self, request: Request, recognized: Recognized) -> tuple[Conversation, Prepared]:
         """For a history with no name: in the conversation that it continues, else in a fork or a new one.
@@ -113,8 +137,9 @@ class Engine:
         The host calls `restock` once the request is on its way.
         """
         history, found, summary = recognized.history, recognized.match, recognized.summary
+        scope = Scope(self.host.name, request.shape.tenant)
         if summary is not None and self.config.current().auto:
-            earlier = restarts.predecessor(self.archive, self.host.name, history, summary)
+            earlier = restarts.predecessor(self.archive, scope, history, summary)
             if earlier:
                 conversation = self.conversation(earlier)
                 conversation.restart(request, history, summary)
@@ -128,7 +153,7 @@ class Engine:
             conversation = self.conversation(found.prefix.name)
             with contextlib.suppress(OtherHistoryError):
                 return conversation, conversation.prepare(request, restock=False, rewinds=False)
-            again = partial(match, self.archive, self.host.name, history.chains)
+            again = partial(match, self.archive, scope, history.chains)
             found = again(found.known - 1) or again()
         name, pace = secrets.token_hex(6), Pace()
         for position in range(found.known if found else 0, len(history.chains)):
@@ -176,8 +201,9 @@ class Engine:
 
     def _begin(self) -> None:
         observer, pricing = self._new_observer(self.config.current), Pricing(self.home, self._clock)
+        worker = self.archive.worker()
         self._shared = Shared(
-            self.host, self.config, self.archive, observer, self.archive.worker(), pricing, self._clock
+            self.host, self.config, self.archive, observer, worker, pricing, self._clock, self._count
         )
 
     def _keep(self, shared: Shared) -> None:
@@ -199,6 +225,8 @@ class Engine:
         """Create `name` with the entries that it shares with the match, and the blocks within them."""
         with self.archive.transaction():
             source = self.archive.find(found.prefix.name)
+            if source:
+                source.freeze()
             last = source and source.ref_of(history.chains[found.known - 1])
             if not source or not last:  # Forgotten or rewound meanwhile.
                 return
@@ -210,6 +238,7 @@ class Engine:
             forked = replace(
                 notes,
                 title=notes.title if spoke else "",
+                latest=notes.title if spoke else "",
                 secret=self._shared.secret(),
                 spend=Spend(),
                 observer_spend=Spend(),

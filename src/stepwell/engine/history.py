@@ -5,16 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from stepwell.archive.originals import Original
-from stepwell.archive.store import Archive, Prefix
+from stepwell.archive.body import Original
+from stepwell.archive.notes import caption
+from stepwell.archive.store import Archive, Prefix, Scope
 from stepwell.engine import pins
 from stepwell.engine.hold import Hold
 from stepwell.engine.state import State
 from stepwell.tower import ledger
 from stepwell.tower.message import Entry, Origin
 from stepwell.tower.view import Step, entries_of, size
-
-_TITLE_CHARS = 80
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,8 +57,8 @@ def take_in(hold: Hold, history: History) -> list[Entry]:
             changed="history", pins=pins.rewound(hold.notes.pins, hold.state.refs[known - 1] if known else 0)
         )
         hold.rewind(known)
-    if not hold.notes.title and (said := next((one.message.said for one in new if one.message.said), "")):
-        hold.note(title=" ".join(said[:1000].split())[:_TITLE_CHARS].encode(errors="replace").decode())
+    if said := [one.message.said for one in new if one.message.said]:
+        hold.note(title=hold.notes.title or caption(said[0]), latest=caption(said[-1]))
     entries = hold.append(new) if new else []
     # Work that is done again after a rewind is history too, but what a client only sends again is not.
     if entries and [entries[-1].message] != ending:
@@ -78,12 +77,12 @@ class Match:
     """All that have them and go on otherwise."""
 
 
-def match(archive: Archive, host: str, chains: Sequence[bytes], known: int = 0) -> Match | None:
+def match(archive: Archive, scope: Scope, chains: Sequence[bytes], known: int = 0) -> Match | None:
     """Of more than `known` messages. Most histories add only a few, so they are searched from the end."""
     found, beyond, stride = None, len(chains) + 1, 1
     while beyond - known > 1:
         count = max(beyond - stride, (known + beyond) // 2)
-        if prefixes := archive.by_chain(chains[count - 1], host):
+        if prefixes := archive.by_chain(chains[count - 1], scope):
             rivals = [prefix.name for prefix in prefixes if prefix.beyond]
             found, known = Match(count, min(prefixes, key=lambda prefix: prefix.beyond > 0), rivals), count
         else:

@@ -4,14 +4,14 @@ Each is written first and then made in `state`, which nobody else sees until the
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
 
+from stepwell.archive.body import Original, Packed, pack, recall_calls
 from stepwell.archive.leases import Lease
 from stepwell.archive.notes import Notes
-from stepwell.archive.originals import Original, Packed, pack, recall_calls
 from stepwell.archive.record import Record
 from stepwell.engine import state as states
 from stepwell.engine.pace import Pace
@@ -32,6 +32,16 @@ Listener = Callable[[Block, bytes], None]
 """Is told of each block that is saved, with the chain at its end."""
 
 
+@dataclass(frozen=True, slots=True)
+class Change:
+    """What one hold came to, for those who count."""
+
+    before: Notes
+    after: Notes
+    commits: int
+    failed_summaries: int
+
+
 class Hold:
     def __init__(
         self, record: Record, lease: Lease, known: State | None, settings: Settings, listener: Listener | None
@@ -41,7 +51,8 @@ class Hold:
         self.state = states.current(record, known)
         if self.state is not known:  # The last worker may have died in the middle of a long message.
             self._finish_indexing()
-        self._saved = self.state.notes
+        self._found = self._saved = self.state.notes
+        self.failed_summaries = 0
         self._samples: list[tuple[int, int | None]] = []
         claims = record.claims()
         self._claimed = {job for job, worker in claims.items() if worker == lease.worker}
@@ -73,7 +84,7 @@ class Hold:
         entries: list[Entry] = []
         for batch in self._batches(pack(originals, recalling)):
             done = len(entries)
-            with self._lease.writing():
+            with self._lease.writing(interim=True):
                 self.record.originals.add(batch, state.last_ref + 1 + done, len(state.refs) + done)
                 self.record.touch()
             if any(packed.partial for packed in batch):
@@ -170,7 +181,7 @@ class Hold:
         """Write what is left, claim the jobs that are under way, and give the lease up."""
         ours = self.state.tower.pending - self.claimed_by_others
         changed = self.notes != self._saved or self._samples
-        with self._lease.writing(changes=bool(changed)):
+        with self._lease.writing(changes=bool(changed), interim=not (changed or self._lease.unflushed)):
             self._save_notes()
             for sample in self._samples:
                 self.record.add_sample(*sample)
@@ -178,6 +189,10 @@ class Hold:
                 self._lease.claim(ours)
             self._lease.release()
         return replace(self.state, revision=self._lease.revision)
+
+    def change(self) -> Change:
+        commits = sum(freed is not None for _, freed in self._samples)
+        return Change(self._found, self.notes, commits, self.failed_summaries)
 
     def _save_notes(self) -> None:
         if self.notes != self._saved:

@@ -99,7 +99,7 @@ class Jobs:
         return self.observer.trouble(self.summarizer.route) if self.summarizer else None
 
     def room(self) -> int:
-        return self.observer.room(self.summarizer.route, self.owner) if self.summarizer else 0
+        return self.observer.room(self.summarizer, self.owner) if self.summarizer else 0
 
     def restock(self, hold: Hold, lines: Lines) -> Reason:
         if self.summarizer is None:
@@ -143,6 +143,7 @@ class Jobs:
             self._strikes.pop(job, None)
         elif order.error is not None:
             log.warning("no summary for %s: %s", hold.record.name, order.error)
+            hold.failed_summaries += 1
             self._tries[job] += 1
             self._strikes[job] += order.healthy
             if self._strikes[job] >= _STRIKES and place is not None and place in state.digests:
@@ -252,6 +253,10 @@ class Order:
     @property
     def route(self) -> str:
         return self.summarizer.route
+
+    @property
+    def tenant(self) -> str:
+        return self.summarizer.tenant
 
     def run(self, answer_of: Await) -> bool:
         state, job = self.jobs.latest(), self.job

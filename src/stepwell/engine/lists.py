@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stepwell.archive import codec
-from stepwell.archive.originals import Original, link
+from stepwell.archive.body import Original
+from stepwell.archive.originals import link
 from stepwell.engine import pins
 from stepwell.engine.history import History, shared
 from stepwell.engine.pace import Pace

@@ -7,10 +7,11 @@ words and recall stay, and the client's positions lie behind the archive's from 
 from collections.abc import Iterator
 from dataclasses import replace
 
+from stepwell.archive.body import Original
 from stepwell.archive.notes import Restart
-from stepwell.archive.originals import Original, link
+from stepwell.archive.originals import link
 from stepwell.archive.record import Record
-from stepwell.archive.store import Archive
+from stepwell.archive.store import Archive, Scope
 from stepwell.engine.aligning import tells
 from stepwell.engine.history import History, Unnamed
 from stepwell.engine.state import State
@@ -41,9 +42,9 @@ def _summary_from(history: Unnamed, start: int) -> int | None:
     return None
 
 
-def predecessor(archive: Archive, host: str, history: Unnamed, summary: int) -> str | None:
+def predecessor(archive: Archive, scope: Scope, history: Unnamed, summary: int) -> str | None:
     """The session's latest conversation, else the only one whose last step the client has kept."""
-    records = filter(None, map(archive.find, archive.recent(host, None if history.session else _RECENT)))
+    records = filter(None, map(archive.find, archive.recent(scope, None if history.session else _RECENT)))
     unclaimed: list[Record] = []
     for record in records:
         session = record.notes().host.session

@@ -68,22 +68,22 @@ def _given(shape: Shape, settings: Settings) -> tuple[int, int]:
 
 @dataclass(slots=True)
 class Limits:
-    """Those that providers have named to this worker, so that one refusal teaches all its conversations."""
+    """Those that providers have named, so that one refusal teaches all conversations of a tenant."""
 
-    _named: dict[tuple[str, str], tuple[tuple[int, int], int]] = field(default_factory=dict)
+    _named: dict[tuple[str, str, str], tuple[tuple[int, int], int]] = field(default_factory=dict)
 
     def of(self, shape: Shape, settings: Settings) -> int:
-        given, limit = self._named.get((shape.provider, shape.model), (None, 0))
+        given, limit = self._named.get((shape.tenant, shape.provider, shape.model), (None, 0))
         if given not in (None, _given(shape, settings)):
             self.drop(shape)
             return 0
         return limit
 
     def learn(self, shape: Shape, settings: Settings, limit: int) -> None:
-        self._named[shape.provider, shape.model] = _given(shape, settings), limit
+        self._named[shape.tenant, shape.provider, shape.model] = _given(shape, settings), limit
 
     def drop(self, shape: Shape) -> None:
-        self._named.pop((shape.provider, shape.model), None)
+        self._named.pop((shape.tenant, shape.provider, shape.model), None)
 
 
 def review(hold: Hold, shape: Shape, limits: Limits, now: float) -> None:

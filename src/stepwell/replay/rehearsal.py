@@ -82,7 +82,7 @@ def rehearse(
         with contextlib.suppress(FileNotFoundError):
             shutil.copy(config.path.with_name(TABLE_NAME), home)
         prices_for(config.current(), script.shape.provider, script.shape.model, 0, home)
-        engine = Engine(home, Host("replay"), config, lambda _: rehearsal.observer, lambda: rehearsal.now)
+        engine = Engine(home, Host("replay"), config, lambda _: rehearsal.observer, lambda: rehearsal.now, "")
         with contextlib.closing(engine):
             return rehearsal.play(engine.conversation("replay"), start, after)
 

@@ -89,7 +89,9 @@ def replay(
     total, made = count * (1 if server else 2), run.traffic.requests
     # A log's requests follow within milliseconds, so on a real clock one back-off would outlast the replay.
     observer = partial(Observer, clock=lambda: len(made) * _SECONDS_A_REQUEST)
-    engine = Engine(home, Host("replay"), config, observer, lambda: script.time_of(min(len(made), count - 1)))
+    engine = Engine(
+        home, Host("replay"), config, observer, lambda: script.time_of(min(len(made), count - 1)), ""
+    )
     with contextlib.closing(engine):
         try:
             _drive(run, engine, engine.conversation(name), lambda done: progress(done, total))

@@ -5,7 +5,8 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from stepwell.archive.originals import Original, link
+from stepwell.archive.body import Original
+from stepwell.archive.originals import link
 from stepwell.distill.observer import Summarizer
 from stepwell.engine import History, Request
 from stepwell.errors import WindowError

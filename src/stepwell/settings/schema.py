@@ -187,7 +187,7 @@ class Settings(_Model):
         "", "observer", "The model that distills; empty follows the conversation.", max_length=200
     )
     observer_concurrency: Count = _key(
-        10, "observer", "Summary calls at once, over all conversations.", ge=1, le=100
+        10, "observer", "Summary calls at once, over all conversations of a tenant.", ge=1, le=100
     )
     observer_timeout_ms: Count = _key(120_000, "observer", "The time allowed for one summary call.", ge=1)
     observer_max_tokens: Count = _key(
@@ -254,6 +254,13 @@ class Settings(_Model):
     )
     sweep_max_tokens: Count = _key(
         2_000_000, "sweep", "The summary input allowed in one sweep.", "tokens", ge=0
+    )
+    keep_days: Ratio | None = _key(
+        None,
+        "sweep",
+        "Conversations that gain no message for this many days are deleted for good.",
+        ge=0.001,
+        le=36_500,
     )
 
     @model_validator(mode="after")

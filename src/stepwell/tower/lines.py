@@ -64,6 +64,8 @@ class Shape:
     """The lifetime that the request asks of the cache, if it asks."""
     prompt: int = 0
     """A checksum of the system prompt and tools, to tell when they change."""
+    tenant: str = ""
+    """Behind a shared proxy, what stands for the one who sent it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -46,7 +46,7 @@ def test_if_the_stored_swaps_fail_too_the_request_goes_untouched(proxy, model, m
 )
 def test_an_archive_that_cannot_be_written(proxy, model, caplog, kind, pragma, normal, message):
     def set_pragma(value):
-        database = proxy.engine.archive._database
+        database = proxy.engine.archive.database
         for slot in database._slots:
             with slot.lock:
                 slot.connection = slot.connection or database._connect()

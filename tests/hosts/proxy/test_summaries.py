@@ -114,7 +114,7 @@ def test_no_credential_is_stored_or_logged_though_the_upstream_repeats_it(home, 
         agent = Chat(proxy)
         agent.path += f"?key={KEY}"
         agent.work(15)
-        with proxy.engine.archive._database.reading() as db:
+        with proxy.engine.archive.database.reading() as db:
             notes = [zstandard.decompress(row[0]) for row in db.execute("SELECT state FROM conversations")]
     stored = b"".join([*notes, *(path.read_bytes() for path in home.rglob("*") if path.is_file())])
     assert b"Wrong key" in stored and KEY.encode() not in stored

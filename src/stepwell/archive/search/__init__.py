@@ -6,10 +6,9 @@ conversations contain has no say in the order.
 """
 
 from stepwell.archive.search.finding import Search
-from stepwell.archive.search.indexing import Pieces, Row, index, index_piece, purge, tidy, unfinished, unindex
 from stepwell.archive.search.passage import Passage, Searchable
+from stepwell.archive.search.pieces import Pieces
 from stepwell.archive.search.query import Kind, Query, Term, parse
-from stepwell.archive.search.roster import Rosters
 from stepwell.archive.search.sequels import Sequels
 from stepwell.archive.search.snippet import holds
 from stepwell.archive.search.text import fold, readable
@@ -19,20 +18,12 @@ __all__ = [
     "Passage",
     "Pieces",
     "Query",
-    "Rosters",
-    "Row",
     "Search",
     "Searchable",
     "Sequels",
     "Term",
     "fold",
     "holds",
-    "index",
-    "index_piece",
     "parse",
-    "purge",
     "readable",
-    "tidy",
-    "unfinished",
-    "unindex",
 ]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from stepwell.archive.search.query import Term
-from stepwell.archive.search.snippet import best_start, one_line
+from stepwell.archive.search.snippet import best_start, literally, one_line
 from stepwell.archive.search.text import fold
 from stepwell.tower.message import Origin
 
@@ -36,6 +36,11 @@ class Passage:
     complete: bool
     """It holds all the words."""
     score: float
+
+    @property
+    def exact(self) -> bool:
+        """It holds the whole query, to the letter."""
+        return next(literally(self.whole.text, self.folded), None) is not None
 
     def snippet(self, width: int) -> str:
         """Up to `width` characters around the best match, on one line."""

@@ -1,4 +1,4 @@
-"""A query as terms. Only letters and digits reach SQLite, in quotes, so no query is a syntax error."""
+"""A query as terms. Only letters and digits reach the database, in quotes, so no query is a syntax error."""
 
 import re
 from collections.abc import Iterator
@@ -80,14 +80,24 @@ class Term:
         return self.is_joined and not self.apart
 
     @cached_property
+    def keys(self) -> list[str]:
+        """What the index is asked for: triples in any order, else words in this one."""
+        if not self.in_triples:
+            return [self.text] if self.in_pairs else _TOKEN.findall(spaced(self.text))
+        runs = JOINED_RUN.findall(self.text)
+        triples = dict.fromkeys(run[at : at + 3] for run in runs for at in range(len(run) - 2))
+        return list(islice(triples, _MOST_TRIPLES)) or [max(runs, key=len)]
+
+    @cached_property
+    def open_ended(self) -> bool:
+        """The last key is only a beginning, as is the hash by which a commit goes."""
+        return len(self.keys[0]) < 3 if self.in_triples else any(map(_HASH.fullmatch, self.keys[-1:]))
+
+    @cached_property
     def expression(self) -> str:
-        if self.in_triples:
-            runs = JOINED_RUN.findall(self.text)
-            triples = dict.fromkeys(f'"{run[at : at + 3]}"' for run in runs for at in range(len(run) - 2))
-            return " ".join(islice(triples, _MOST_TRIPLES)) or f'"{max(runs, key=len)}"*'
-        tokens = [self.text] if self.in_pairs else _TOKEN.findall(spaced(self.text))
-        open_ended = any(map(_HASH.fullmatch, tokens[-1:]))  # A commit goes by the beginning of its hash.
-        return f'"{" ".join(tokens)}"' + "*" * open_ended
+        """In FTS5's syntax. Terms with the same one have the same holders."""
+        between = '" "' if self.in_triples else " "
+        return f'"{between.join(self.keys)}"' + "*" * self.open_ended
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from stepwell.archive.originals import Original, link
+from stepwell.archive.body import Original
+from stepwell.archive.originals import link
 from stepwell.engine import (
     BehindError,
     Conversation,

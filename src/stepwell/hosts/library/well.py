@@ -39,6 +39,7 @@ class Stepwell:
         reserve: int = 0,
         summarize: Summarize | None = None,
         model: str = "",
+        archive: str | None = None,
         **settings: Any,
     ) -> None:
         check_window(window, reserve)
@@ -51,7 +52,7 @@ class Stepwell:
         folder, config = configured(home, settings)
         self._shape = Shape(window, reserve, model=model)
         self._summarizer = None if summarize is None else summarizer_of(summarize)
-        self._engine = Engine(folder, Host("library"), config)
+        self._engine = Engine(folder, Host("library"), config, archive=archive)
         weakref.finalize(self, self._engine.retire)
 
     def conversation(self, id: str) -> "Chat":

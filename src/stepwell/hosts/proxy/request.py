@@ -10,7 +10,8 @@ from bisect import bisect_left
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from stepwell.archive.originals import Original, link
+from stepwell.archive.body import Original
+from stepwell.archive.originals import link
 from stepwell.engine import Unnamed
 from stepwell.errors import InputError
 from stepwell.formats import loaded_tools

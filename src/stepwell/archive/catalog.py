@@ -1,0 +1,73 @@
+"""Lists of conversations, the most recently used first."""
+
+from dataclasses import dataclass
+
+from stepwell.archive import cards
+from stepwell.archive.cards import Card
+from stepwell.archive.database import Database
+from stepwell.archive.search.text import fold
+
+ALL = 2**62
+_MOST_WORDS = 20
+_LITERAL = str.maketrans({sign: f"!{sign}" for sign in "%_!"})
+_LENGTH = """(SELECT position + 1 FROM entries WHERE conversation = id AND position IS NOT NULL
+              ORDER BY ref DESC LIMIT 1)"""
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    name: str
+    host: str
+    created: float
+    updated: float
+    """When it last gained an entry."""
+    entries: int
+    card: Card
+
+    @property
+    def title(self) -> str:
+        return self.card.title
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    conversations: int
+    cost: dict[str, float]
+    native: dict[str, float]
+    """By currency."""
+
+
+def listing(database: Database, words: str, offset: int, most: int) -> list[Listing]:
+    having, values = _having(words)
+    with database.reading() as db:
+        rows = db.execute(
+            f"""SELECT name, host, created, updated, coalesce({_LENGTH}, 0), {cards.COLUMNS}
+                FROM (SELECT * FROM conversations {having} ORDER BY updated DESC, id DESC LIMIT ? OFFSET ?)
+                AS page ORDER BY updated DESC, id DESC""",
+            (*values, most, offset),
+        ).fetchall()
+    return [
+        Listing(name, host, created, updated, entries, Card(*card))
+        for name, host, created, updated, entries, *card in rows
+    ]
+
+
+def totals(database: Database, words: str) -> Totals:
+    having, values = _having(words)
+    with database.reading() as db:
+        sql = (
+            f"SELECT currency, count(*), sum(cost), sum(native) FROM conversations {having} GROUP BY currency"
+        )
+        rows = db.execute(sql, values).fetchall()
+    return Totals(
+        sum(row[1] for row in rows),
+        {currency: cost for currency, _, cost, _ in rows if currency},
+        {currency: native for currency, _, _, native in rows if currency},
+    )
+
+
+def _having(words: str) -> tuple[str, list[str]]:
+    """Each of the words stands in the id, the host, or a text of the card."""
+    sought = fold(cards.storable(words)).split()[:_MOST_WORDS]
+    tests = " AND ".join("lower(name) || ' ' || host || ' ' || about LIKE ? ESCAPE '!'" for _ in sought)
+    return f"WHERE {tests}" if sought else "", [f"%{word.translate(_LITERAL)}%" for word in sought]

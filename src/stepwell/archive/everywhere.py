@@ -1,0 +1,71 @@
+"""Search over all conversations.
+
+The index names a few conversations that are likely, and each of those is searched as it is by itself. So the
+time depends little on how many there are.
+"""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+
+from stepwell.archive.database import Connection, Database
+from stepwell.archive.record import COLUMNS, LAST_REF, Record
+from stepwell.archive.search import Passage, Query, parse
+
+_READ = 200
+"""The newest messages that are read for each term."""
+_MOST_TERMS = 40
+_LEAST_CONVERSATIONS = 12
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    record: Record
+    passage: Passage
+
+
+def search(database: Database, text: str, limit: int, user_only: bool) -> list[Found]:
+    """Each conversation's best comes before any one's second, among hits that are as exact."""
+    with database.unchanging(), database.reading() as db:
+        likely = _likely(database, db, parse(text), max(limit, _LEAST_CONVERSATIONS) * (1 + 2 * user_only))
+    ranked = [
+        ((not passage.exact, not passage.complete, rank, order), Found(record, passage))
+        for order, record in enumerate(likely)
+        for rank, passage in enumerate(record.originals.search(text, limit, LAST_REF, user_only))
+    ]
+    return [found for _, found in sorted(ranked, key=lambda pair: pair[0])[:limit]]
+
+
+def _likely(database: Database, db: Connection, query: Query, most: int) -> list[Record]:
+    """Of forks that hold the same message, the last used."""
+    found: dict[int, Record] = {}
+    for message in _messages(database, db, query):
+        row = db.execute(
+            f"""SELECT {COLUMNS} FROM conversations WHERE id IN
+                  (SELECT conversation FROM entries WHERE message = ? AND position IS NOT NULL)
+                ORDER BY updated DESC LIMIT 1""",
+            (message,),
+        ).fetchone()
+        if row:
+            found.setdefault(row[0], Record(database, *row))
+        if len(found) == most:
+            break
+    return list(found.values())
+
+
+def _messages(database: Database, db: Connection, query: Query) -> list[int]:
+    """Those with the whole phrase, then those with all the terms, then by the rarity of what they hold."""
+    if not query.whole.tokens:
+        return []
+    terms = [term for term in query.quoted or query.terms if term.tokens][:_MOST_TERMS]
+    needed = query.quoted or [spellings[0] for spellings in query.words if spellings]
+    scores: Counter[int] = Counter()
+    for term in terms:
+        holders = database.index.anywhere(db, [term], _READ)
+        scores.update(
+            dict.fromkeys(holders, round(100 * term.share * math.log(1 + _READ / (1 + len(holders)))))
+        )
+    exact = database.index.anywhere(db, [query.whole], _READ)
+    complete = database.index.anywhere(db, needed[:_MOST_TERMS], _READ) if len(needed) > 1 else []
+    partial = sorted(scores, key=lambda message: (scores[message], message), reverse=True)
+    return list(dict.fromkeys([*exact, *complete, *partial[:_READ]]))

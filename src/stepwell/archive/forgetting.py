@@ -1,0 +1,78 @@
+"""Deleting conversations, while workers go on."""
+
+import hashlib
+import time
+from collections.abc import Iterable
+
+from stepwell.archive import memos
+from stepwell.archive.database import Connection, Database
+from stepwell.archive.record import Record
+from stepwell.errors import ArchiveError
+from stepwell.wording import Text
+
+_DAY = 86_400
+_SCRUBBED = "scrubbed"
+
+
+def delete(database: Database, db: Connection, record: Record, unused_since: float) -> bool:
+    """With every original that no other conversation holds. This ends any lease."""
+    sql = "UPDATE conversations SET worker = '' WHERE id = ? AND updated < ?"
+    if not db.execute(sql, (record.id, unused_since)).rowcount:
+        return False
+    database.index.remove(db, record.family, record.id)
+    # A fork's checkpoints still name the handles of the history that it shares.
+    db.execute(
+        """UPDATE handles SET conversation = coalesce((
+               SELECT fork.conversation FROM entries mine JOIN entries fork USING (chain, ref)
+                 JOIN conversations ON id = fork.conversation
+               WHERE mine.conversation = ?1 AND ref = handles.last
+                 AND fork.conversation != ?1 AND fork.position IS NOT NULL AND tenant = ?2 LIMIT 1), ?1)
+           WHERE conversation = ?1""",
+        (record.id, record.tenant),
+    )
+    db.execute("DELETE FROM conversations WHERE id = ?", (record.id,))
+    return True
+
+
+def forget(database: Database, records: Iterable[Record], unused_since: float = float("inf")) -> int:
+    """Each in a transaction of its own. Gives how many went. Their text is gone only after `scrub`."""
+    count = 0
+    for record in records:
+        with database.writing(durable=True) as db:
+            if delete(database, db, record, unused_since):
+                db.execute(
+                    "INSERT INTO forgotten VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET at = excluded.at",
+                    (_mark(record.name), time.time()),
+                )
+                count += 1
+    return count
+
+
+def forgotten_at(database: Database, name: str) -> float:
+    with database.reading() as db:
+        row = db.execute("SELECT at FROM forgotten WHERE name = ?", (_mark(name),)).fetchone()
+    return float(row[0]) if row else 0
+
+
+def scrub(database: Database, forgotten: str) -> None:
+    began = time.time()
+    try:
+        database.scrub()
+        with database.writing() as db:
+            memos.put(db, _SCRUBBED, repr(began))
+    except ArchiveError as error:
+        raise ArchiveError(Text("archive.not-scrubbed", name=forgotten, error=error)) from error
+
+
+def scrub_is_due(database: Database) -> bool:
+    """It holds up all writers, so what expires by itself is scrubbed once a day."""
+    with database.reading() as db:
+        last = float(memos.get(db, _SCRUBBED) or 0)
+        if database.is_remote or time.time() < last + _DAY:
+            return False
+        return bool(db.execute("SELECT 1 FROM forgotten WHERE at > ? LIMIT 1", (last,)).fetchone())
+
+
+def _mark(name: str) -> str:
+    """Stands for a name that must not itself be kept."""
+    return hashlib.blake2b(name.encode(), digest_size=12).hexdigest()

@@ -1,0 +1,126 @@
+"""Messages and their index in PostgreSQL.
+
+Only a family shares its messages. So its writers can take turns without holding up anyone else's, and a
+lexeme that names it keeps each look-up to its own part of the index.
+"""
+
+import contextlib
+import zlib
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
+
+from stepwell.archive.body import Packed, searchable
+from stepwell.archive.database import Connection, Database
+from stepwell.archive.postgres import lexemes
+from stepwell.archive.postgres.session import patience
+from stepwell.archive.search.index import UNSHARED, Index, take_piece
+from stepwell.archive.search.pieces import Row
+from stepwell.archive.search.postings import MOST_PLACES, Postings
+from stepwell.archive.search.query import Term
+from stepwell.archive.search.roster import Roster, Rosters
+
+_FAMILIES = zlib.crc32(b"stepwell families") >> 1
+_BYTES_A_SECOND = 100_000
+"""A request that stores this much waits a second longer."""
+_HOLDING = """SELECT message AS id FROM pieces WHERE words @@ ?::tsquery AND message + 0 < ?
+              ORDER BY message + 0 DESC LIMIT ?"""
+"""The sums keep the planner to the index of words."""
+_ANY = 2**62
+
+
+class PostgresIndex(Index):
+    def __init__(self, database: Database) -> None:
+        self._database, self._rosters = database, Rosters(database, Roster)
+
+    def store(self, db: Connection, family: int, batch: Sequence[Packed]) -> list[int]:
+        distinct = {packed.key: packed for packed in batch}
+        _take_turn(db, family, sum(packed.size for packed in batch))
+        # A body is written again since it may be damaged, and its message may leave the view on its strength.
+        stored = db.execute(
+            """INSERT INTO messages (family, hash, body) SELECT ?, * FROM unnest(?::bytea[], ?::bytea[])
+               ON CONFLICT (family, hash) DO UPDATE SET body = excluded.body RETURNING hash, id, xmax = 0""",
+            (family, list(distinct), [packed.body for packed in distinct.values()]),
+        ).fetchall()
+        new = {id: distinct[key] for key, id, is_new in stored if is_new}
+        _insert(db, family, [(id, packed.first_piece, packed.from_user) for id, packed in new.items()])
+        db.executemany(
+            "INSERT INTO long_messages VALUES (?, ?, 1)",
+            [(id, packed.pieces) for id, packed in new.items() if packed.partial],
+        )
+        ids = {key: id for key, id, _ in stored}
+        return [ids[packed.key] for packed in batch]
+
+    def add_piece(self, db: Connection, family: int, message: int, number: int, row: Row) -> None:
+        _take_turn(db, family, row.size)
+        if take_piece(db, message, number):
+            _insert(db, family, [(message, row, False)])
+
+    def remove(self, db: Connection, family: int, conversation: int) -> None:
+        _take_turn(db, family)
+        own = _array(self._database.ids(db, UNSHARED, conversation))
+        for table, column in (("pieces", "message"), ("long_messages", "message"), ("messages", "id")):
+            db.execute(f"DELETE FROM {table} WHERE {column} = ANY(?::bigint[])", (own,))
+
+    @contextlib.contextmanager
+    def postings(self, db: Connection, family: int, conversation: int, last: int) -> Iterator[Postings]:
+        with self._rosters.borrow(db, conversation, last) as roster:
+            yield _Postings(self._database, db, roster, family)
+
+    def anywhere(self, db: Connection, terms: Sequence[Term], most: int) -> list[int]:
+        sought = " & ".join(filter(None, map(lexemes.query, terms)))
+        return self._database.ids(db, _HOLDING, sought, _ANY, most) if sought else []
+
+
+class _Postings(Postings):
+    def __init__(self, database: Database, db: Connection, roster: Roster, family: int) -> None:
+        super().__init__(db, roster, partial(searchable, db))
+        self._ids, self._family = partial(database.ids, db), lexemes.of_family(family)
+
+    def from_user(self) -> set[int]:
+        return self._own.intersection(
+            self._ids(_HOLDING, f"{self._family} & {lexemes.FROM_USER}", _ANY, _ANY)
+        )
+
+    def positions(self, messages: Collection[int]) -> list[int]:
+        return self._ids(
+            f"""SELECT position AS id FROM unnest(?::bigint[]) AS sought, LATERAL (
+                  SELECT position FROM entries WHERE message = sought AND conversation = ? AND position < ?
+                  ORDER BY position DESC LIMIT {MOST_PLACES}) AS place""",
+            *(_array(messages), self._conversation, len(self.history)),
+        )
+
+    def sizes(self, messages: Collection[int]) -> dict[int, int]:
+        sql = "SELECT id, length(body) FROM messages WHERE id = ANY(?::bigint[])"
+        return dict(self._db.execute(sql, (_array(messages),)).fetchall())
+
+    def _holding(self, term: Term, enough: int) -> Iterator[list[int]]:
+        sought, before = lexemes.query(term), _ANY
+        while sought and before:
+            ids = self._ids(_HOLDING, f"{self._family} & {sought}", before, enough)
+            yield ids
+            before, enough = min(ids) if len(ids) == enough else 0, enough * 16
+
+
+def _take_turn(db: Connection, family: int, size: int = 0) -> None:
+    if patience.left is not None:
+        patience.left += size / _BYTES_A_SECOND
+    db.execute(f"SELECT pg_advisory_xact_lock({_FAMILIES}, ?::integer)", (family % 2**31,))
+
+
+def _insert(db: Connection, family: int, pieces: Sequence[tuple[int, Row, bool]]) -> None:
+    rows = [
+        (message, vector)
+        for message, row, from_user in pieces
+        for vector in lexemes.vectors(row, [lexemes.of_family(family), *[lexemes.FROM_USER] * from_user])
+    ]
+    if rows:
+        db.execute(
+            """INSERT INTO pieces SELECT message, words::tsvector
+               FROM unnest(?::bigint[], string_to_array(?, E'\\n')) AS given (message, words)""",
+            (_array([message for message, _ in rows]), "\n".join(vector for _, vector in rows)),
+        )
+
+
+def _array(ids: Collection[int]) -> str:
+    """Several times faster than the driver's own way with a list."""
+    return f"{{{','.join(map(str, ids))}}}"

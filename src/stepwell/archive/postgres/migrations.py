@@ -1,0 +1,120 @@
+"""The format on PostgreSQL. A released migration never changes; a new format is one more item in the list.
+
+The tables are SQLite's, but for the index. Text is kept out of the planner's statistics, which outlast it.
+"""
+
+MIGRATIONS = [
+    """
+    CREATE TABLE format (version integer NOT NULL);
+    INSERT INTO format VALUES (0);
+    CREATE FUNCTION clock() RETURNS float8 LANGUAGE sql AS $$ SELECT date_part('epoch', clock_timestamp()) $$;
+
+    CREATE TABLE conversations (
+        id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+        name text COLLATE "C" NOT NULL UNIQUE,
+        host text NOT NULL,
+        tenant text NOT NULL,
+        family bigint,
+        created float8 NOT NULL,
+        updated float8 NOT NULL,
+        state bytea NOT NULL,
+        revision bigint NOT NULL DEFAULT 0,
+        worker text NOT NULL DEFAULT '',
+        until float8 NOT NULL DEFAULT 0,
+        title text NOT NULL DEFAULT '',
+        latest text NOT NULL DEFAULT '',
+        folder text NOT NULL DEFAULT '',
+        model text NOT NULL DEFAULT '',
+        tokens bigint NOT NULL DEFAULT 0,
+        cost float8 NOT NULL DEFAULT 0,
+        native float8 NOT NULL DEFAULT 0,
+        currency text NOT NULL DEFAULT '',
+        about text NOT NULL DEFAULT '',
+        copied text NOT NULL DEFAULT '') WITH (fillfactor = 50);
+    ALTER TABLE conversations ALTER name SET STATISTICS 0, ALTER state SET STATISTICS 0,
+        ALTER title SET STATISTICS 0, ALTER latest SET STATISTICS 0, ALTER folder SET STATISTICS 0,
+        ALTER about SET STATISTICS 0;
+    CREATE INDEX conversations_by_use ON conversations (updated, id);
+    CREATE INDEX conversations_by_tenant ON conversations (tenant, host, updated);
+    CREATE INDEX conversations_by_family ON conversations (family) WHERE family IS NOT NULL;
+
+    CREATE TABLE messages (
+        id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+        family bigint NOT NULL,
+        hash bytea NOT NULL,
+        body bytea NOT NULL,
+        UNIQUE (family, hash));
+    ALTER TABLE messages ALTER body SET STORAGE EXTERNAL, ALTER body SET STATISTICS 0;
+
+    CREATE TABLE pieces (message bigint NOT NULL, words tsvector NOT NULL);
+    ALTER TABLE pieces ALTER words SET STORAGE EXTERNAL, ALTER words SET STATISTICS 0;
+    CREATE INDEX pieces_by_message ON pieces (message);
+    -- Every look-up reads the list of pending entries, so it is kept short.
+    CREATE INDEX pieces_by_word ON pieces USING gin (words) WITH (gin_pending_list_limit = 256);
+    CREATE TABLE long_messages (
+        message bigint PRIMARY KEY,
+        pieces integer NOT NULL,
+        indexed integer NOT NULL);
+    CREATE INDEX partly_indexed ON long_messages (message) WHERE indexed < pieces;
+
+    CREATE TABLE entries (
+        conversation bigint NOT NULL REFERENCES conversations ON DELETE CASCADE,
+        ref bigint NOT NULL,
+        position bigint,
+        message bigint NOT NULL,
+        chain bytea NOT NULL,
+        keep bigint,
+        note bytea,
+        PRIMARY KEY (conversation, ref));
+    ALTER TABLE entries ALTER note SET STATISTICS 0;
+    CREATE INDEX entries_by_message ON entries (message, conversation, position);
+    CREATE INDEX entries_by_chain ON entries (chain, conversation);
+
+    CREATE TABLE blocks (
+        conversation bigint NOT NULL REFERENCES conversations ON DELETE CASCADE,
+        id bigint NOT NULL,
+        tier bigint NOT NULL,
+        first bigint NOT NULL,
+        last bigint NOT NULL,
+        source bigint NOT NULL,
+        tokens bigint NOT NULL,
+        digest integer NOT NULL,
+        final integer NOT NULL,
+        children text NOT NULL,
+        state text NOT NULL,
+        body bytea NOT NULL,
+        checkpoint bytea,
+        PRIMARY KEY (conversation, id));
+    ALTER TABLE blocks ALTER body SET STATISTICS 0, ALTER checkpoint SET STATISTICS 0;
+
+    CREATE TABLE samples (
+        conversation bigint NOT NULL REFERENCES conversations ON DELETE CASCADE,
+        number bigint NOT NULL,
+        at bigint NOT NULL,
+        tokens bigint NOT NULL,
+        freed bigint,
+        PRIMARY KEY (conversation, number));
+    CREATE TABLE handles (
+        handle text PRIMARY KEY,
+        conversation bigint NOT NULL REFERENCES conversations ON DELETE CASCADE,
+        last bigint NOT NULL);
+    CREATE INDEX handles_by_conversation ON handles (conversation);
+    CREATE TABLE claims (
+        conversation bigint NOT NULL REFERENCES conversations ON DELETE CASCADE,
+        tier bigint NOT NULL,
+        first bigint NOT NULL,
+        last bigint NOT NULL,
+        tokens bigint NOT NULL,
+        worker text NOT NULL,
+        until float8 NOT NULL,
+        PRIMARY KEY (conversation, tier, first, last));
+    CREATE TABLE standing (
+        conversation bigint PRIMARY KEY REFERENCES conversations ON DELETE CASCADE,
+        until bigint NOT NULL,
+        body bytea NOT NULL);
+    ALTER TABLE standing ALTER body SET STATISTICS 0;
+    CREATE TABLE forgotten (name text PRIMARY KEY, at float8 NOT NULL);
+    CREATE TABLE memos (name text COLLATE "C" PRIMARY KEY, value text NOT NULL);
+    INSERT INTO memos VALUES ('salt', replace(gen_random_uuid()::text, '-', ''));
+    """,
+]

@@ -1,0 +1,62 @@
+"""The stored messages and their full-text index, which each kind of database has in its own way.
+
+A long text is indexed in pieces, so that no transaction is long. A family is a conversation and its forks.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
+
+from stepwell.archive.database import Connection
+from stepwell.archive.search.pieces import Row
+from stepwell.archive.search.postings import Postings
+from stepwell.archive.search.query import Term
+
+if TYPE_CHECKING:
+    from stepwell.archive.body import Packed
+
+
+class Index(ABC):
+    @abstractmethod
+    def store(self, db: Connection, family: int, batch: Sequence["Packed"]) -> list[int]:
+        """Each one's id. A new one has its first piece indexed, and a row in `long_messages` for any more."""
+
+    @abstractmethod
+    def add_piece(self, db: Connection, family: int, message: int, number: int, row: Row) -> None:
+        """Unless another worker has done it, or has deleted the message, since the piece was analyzed."""
+
+    @abstractmethod
+    def remove(self, db: Connection, family: int, conversation: int) -> None:
+        """The messages that no other conversation holds, damaged or not."""
+
+    @abstractmethod
+    def postings(
+        self, db: Connection, family: int, conversation: int, last: int
+    ) -> AbstractContextManager[Postings]:
+        """Of the history up to the ref `last`."""
+
+    @abstractmethod
+    def anywhere(self, db: Connection, terms: Sequence[Term], most: int) -> list[int]:
+        """The newest messages of any conversation that hold all these terms."""
+
+
+UNSHARED = """SELECT DISTINCT message AS id FROM entries mine WHERE conversation = ?1 AND NOT EXISTS
+    (SELECT 1 FROM entries WHERE message = mine.message AND conversation != ?1)"""
+
+
+def unfinished(db: Connection, conversation: int) -> tuple[int, int] | None:
+    """A message of the conversation that is partly indexed, and the number of its next piece."""
+    found: tuple[int, int] | None = db.execute(
+        """SELECT message, indexed FROM long_messages WHERE indexed < pieces AND EXISTS
+           (SELECT 1 FROM entries WHERE entries.message = long_messages.message AND conversation = ?)
+           ORDER BY message LIMIT 1""",
+        (conversation,),
+    ).fetchone()
+    return found
+
+
+def take_piece(db: Connection, message: int, number: int) -> bool:
+    """Count it as indexed, if it is the next."""
+    sql = "UPDATE long_messages SET indexed = indexed + 1 WHERE message = ? AND indexed = ?"
+    return bool(db.execute(sql, (message, number)).rowcount)

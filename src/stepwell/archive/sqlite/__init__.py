@@ -1,0 +1,1 @@
+"""The archive as one file in the home."""
