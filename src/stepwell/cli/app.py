@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from stepwell._version import VERSION
-from stepwell.cli import config, conversations, dsh, mcp, panel, pins, proxy, replay
+from stepwell.cli import config, conversations, dsh, mcp, panel, pins, proxy, replay, search
 from stepwell.cli.run import run_agent
 
 
@@ -37,7 +37,7 @@ app.command(context_settings={"allow_interspersed_args": False})(run)
 app.command()(replay.replay)
 app.command("list")(conversations.list_conversations)
 app.command()(conversations.status)
-app.command()(conversations.search)
+app.command()(search.search)
 app.command()(conversations.decompress)
 app.command()(conversations.export)
 app.command()(conversations.forget)

@@ -3,7 +3,6 @@
 import contextlib
 import sys
 from collections.abc import Iterator
-from dataclasses import asdict
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -77,29 +76,6 @@ def status(
         tell(config.fault)
 
 
-def search(
-    id: Id,
-    query: Annotated[list[str], typer.Argument(metavar="QUERY", help='Words, a ref, or a "quoted phrase".')],
-    limit: Annotated[int, typer.Option(metavar="N", min=1, max=30, help="The most hits.")] = 10,
-    user_only: Annotated[bool, typer.Option("--user-only", help="Search only what the user said.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Search a conversation's whole history."""
-    from stepwell.cli.columns import table
-    from stepwell.reading.recall import INCOMPLETE
-
-    with _recall(id) as recall:
-        hits = recall.search(" ".join(query), limit, user_only)
-    if as_json:
-        write_json([asdict(hit) for hit in hits])
-    elif hits:
-        say(*table([(hit.ref, f"in {hit.block or 'context'}", hit.speaker, hit.snippet) for hit in hits]))
-        if not any(hit.complete for hit in hits):
-            say(INCOMPLETE)
-    else:
-        say("No message matches.")
-
-
 def decompress(
     id: Id,
     block: Annotated[
@@ -110,7 +86,7 @@ def decompress(
 
     A T1 block or a range gives the original messages; a higher block gives the summaries below it.
     """
-    with _recall(id) as recall:
+    with recall_of(id) as recall:
         for number, part in enumerate(recall.read(block)):
             write_exactly(f"\n{part}" if number else part)
 
@@ -128,7 +104,7 @@ def forget(
     id: Id, yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False
 ) -> None:
     """Delete a conversation from the archive, for good."""
-    with _existing_archive() as archive:
+    with existing_archive() as archive:
         if archive.forgotten_at(id) and not archive.find(id):
             archive.scrub(id)  # The first time may have had no room for this.
             say(f"{id} was already deleted, and none of its text is left in the file.")
@@ -167,7 +143,7 @@ def _archive() -> "Iterator[Archive | None]":
 
 
 @contextlib.contextmanager
-def _existing_archive() -> "Iterator[Archive]":
+def existing_archive() -> "Iterator[Archive]":
     with _archive() as archive:
         if archive is None:
             raise NotFoundError(_nothing_yet())
@@ -176,12 +152,12 @@ def _existing_archive() -> "Iterator[Archive]":
 
 @contextlib.contextmanager
 def found_conversation(id: str) -> "Iterator[Record]":
-    with _existing_archive() as archive:
+    with existing_archive() as archive:
         yield archive.by_prefix(id)
 
 
 @contextlib.contextmanager
-def _recall(id: str) -> "Iterator[Recall]":
+def recall_of(id: str) -> "Iterator[Recall]":
     from stepwell.reading.recall import Recall
 
     with found_conversation(id) as record:
