@@ -48,6 +48,11 @@ def either_archive(request):
     return request.getfixturevalue("postgres") if request.param == "postgres" else ""
 
 
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.long)])
+def either_archive_if_long(request):
+    return request.getfixturevalue("postgres") if request.param == "postgres" else ""
+
+
 @pytest.fixture(scope="session", autouse=True)
 def catalogue_in_this_process():
     """Stepwell starts a process, for a second, to look up each new model. test_catalogue.py covers that."""

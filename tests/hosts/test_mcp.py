@@ -109,5 +109,6 @@ def test_without_the_extra_one_line_says_what_to_install():
     done = subprocess.run([sys.executable, "-c", program, "mcp"], capture_output=True, encoding="utf-8")
     assert (done.returncode, done.stdout) == (1, "")
     assert (
-        done.stderr == 'stepwell: this needs stepwell[mcp]; in the clone, run: uv tool install ".[dsh,mcp]"\n'
+        done.stderr
+        == 'stepwell: this needs stepwell[mcp]; in the clone, run: uv tool install ".[dsh,mcp,postgres]"\n'
     )

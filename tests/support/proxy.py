@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 
 from yarl import URL
 
+from stepwell.hosts.proxy.gate import Gate
 from stepwell.hosts.proxy.server import running
 from stepwell.settings.saved import Config
 from support.prices import look_up
@@ -60,15 +61,16 @@ def configure(home, **settings):
 
 
 class Proxy:
-    def __init__(self, home, upstream, window=WINDOW, **settings):
+    def __init__(self, home, upstream, window=WINDOW, token="", tenant_header="", **settings):
         self.home, self.upstream, self.window = home, upstream, window
+        self._gate = Gate("127.0.0.1", token, tenant_header)
         configure(home, **settings)
 
     def __enter__(self):
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
-        self._context = running(self.home, URL(self.upstream), "127.0.0.1", 0, self.window)
+        self._context = running(self.home, URL(self.upstream), self._gate, 0, self.window)
         self.running = self._run(self._context.__aenter__())
         self.url, self.engine = self.running.address, self.running.engine
         return self

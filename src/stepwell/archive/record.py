@@ -54,6 +54,10 @@ class Record:
         with self._database.reading():
             return codec.decode(self._column("state"), Notes)
 
+    def title(self) -> str:
+        """Known though its notes are damaged."""
+        return str(self._column("title"))
+
     def revision(self) -> int:
         """Grows with every write."""
         return int(self._column("revision"))

@@ -54,6 +54,10 @@ class Archive:
     def is_remote(self) -> bool:
         return self.database.is_remote
 
+    @property
+    def where(self) -> str:
+        return self.database.where
+
     def hurrying(self) -> AbstractContextManager[None]:
         """For work that a request waits for. See `Database.hurrying`."""
         return self.database.hurrying()

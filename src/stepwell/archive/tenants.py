@@ -11,6 +11,8 @@ _SALTS = "SELECT value FROM memos WHERE name LIKE 'salt%' ORDER BY name"
 class Tenants:
     def __init__(self, database: Database) -> None:
         self._database, self._salt = database, ""
+        if database.is_remote:  # It may be down when the first tenant comes.
+            self.mark("")
 
     def mark(self, value: str) -> str:
         """What stands for that tenant here. It is known while the server is down too."""

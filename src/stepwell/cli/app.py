@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from stepwell._version import VERSION
-from stepwell.cli import config, conversations, dsh, mcp, panel, pins, proxy, replay, search
+from stepwell.cli import config, conversations, copy, dsh, forget, mcp, panel, pins, proxy, replay, search
 from stepwell.cli.run import run_agent
 
 
@@ -40,7 +40,8 @@ app.command()(conversations.status)
 app.command()(search.search)
 app.command()(conversations.decompress)
 app.command()(conversations.export)
-app.command()(conversations.forget)
+app.command()(forget.forget)
+app.command()(copy.copy)
 app.command()(pins.pin)
 app.command()(pins.pins)
 app.command()(pins.unpin)

@@ -1,14 +1,13 @@
-"""The commands that look into the archive, and the one that takes a conversation out of it."""
+"""The commands that look into the archive."""
 
 import contextlib
-import sys
 from collections.abc import Iterator
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from stepwell.cli.output import harmless, keep_log_quiet, say, tell, write_exactly, write_json
+from stepwell.cli.output import keep_log_quiet, say, tell, write_exactly, write_json
 from stepwell.errors import InputError, NotFoundError
 
 if TYPE_CHECKING:
@@ -17,8 +16,8 @@ if TYPE_CHECKING:
     from stepwell.reading.recall import Recall
     from stepwell.settings.saved import Config
 
-_ID_HELP = "A conversation's id, or a beginning that only it has."
-Id = Annotated[str, typer.Argument(metavar="ID", help=_ID_HELP)]
+ID_HELP = "A conversation's id, or a beginning that only it has."
+Id = Annotated[str, typer.Argument(metavar="ID", help=ID_HELP)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -47,7 +46,7 @@ def list_conversations(as_json: AsJson = False) -> None:
 
 def status(
     id: Annotated[
-        str | None, typer.Argument(metavar="[ID]", help=f"{_ID_HELP} Default: the most recent.")
+        str | None, typer.Argument(metavar="[ID]", help=f"{ID_HELP} Default: the most recent.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -59,7 +58,7 @@ def status(
     config, found = _config(), None
     if id is None:
         with _archive() as archive:
-            id = next((listed.name for listed in archive.listing()), None) if archive else None
+            id = next((listed.name for listed in archive.listing(most=1)), None) if archive else None
     if id is not None:
         with found_conversation(id) as record:
             found = describe(record, config.current())
@@ -100,42 +99,16 @@ def export(id: Id) -> None:
             write_exactly(line)
 
 
-def forget(
-    id: Id, yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False
-) -> None:
-    """Delete a conversation from the archive, for good."""
-    with existing_archive() as archive:
-        if archive.forgotten_at(id) and not archive.find(id):
-            archive.scrub(id)  # The first time may have had no room for this.
-            say(f"{id} was already deleted, and none of its text is left in the file.")
-            return
-        record = archive.by_prefix(id)
-        if not yes:
-            _confirm(id, record)
-        archive.forget(record)
-    say(f"Forgot {record.name}.")
-    if record.host == "dsh":
-        say("DSH's own log of it remains, and opening that session brings the conversation back.")
-
-
-def _confirm(id: str, record: "Record") -> None:
-    # On Windows the null device passes for a terminal, so one stream is not proof of a person.
-    if all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr)):
-        question = f'Forget {record.name} ("{record.notes().title}") for good?'
-        typer.confirm(harmless(question), abort=True, err=True)
-    elif id != record.name:
-        raise InputError(f"there is no terminal to ask on; give the whole id, {record.name}, or add --yes")
-
-
 @contextlib.contextmanager
 def _archive() -> "Iterator[Archive | None]":
     """None where there is no archive: opening one would create it."""
-    from stepwell.archive.store import FILE_NAME, Archive
+    from stepwell.archive import opening
+    from stepwell.archive.store import Archive
     from stepwell.settings.home import default_home
 
     home = default_home()
     try:
-        exists = (home / FILE_NAME).exists()
+        exists = opening.exists(home)
     except OSError as error:
         raise InputError(f"cannot look into {home}: {error.strerror}") from None
     with contextlib.closing(Archive(home)) if exists else contextlib.nullcontext() as archive:
@@ -173,9 +146,10 @@ def _config() -> "Config":
 
 
 def _nothing_yet() -> str:
+    from stepwell.archive.opening import chosen_url
     from stepwell.settings.home import default_home
 
-    return f"There are no conversations in {default_home()} yet."
+    return f"There are no conversations in {'the database' if chosen_url() else default_home()} yet."
 
 
 def _time(at: float) -> datetime:

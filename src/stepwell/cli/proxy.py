@@ -16,13 +16,19 @@ def proxy(
         typer.Option(metavar="N", help="The context window in tokens. Default: by the model's name."),
     ] = None,
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
+    tenant_header: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Keep apart the requests that differ in this header.")
+    ] = None,
 ) -> None:
     """Compact any agent's history on its way to the model."""
     import asyncio
     import contextlib
+    import os
+    import re
 
     from stepwell.cli.window import window_tokens
     from stepwell.errors import InputError
+    from stepwell.hosts.proxy.gate import Gate
     from stepwell.hosts.proxy.journal import log_aloud
     from stepwell.hosts.proxy.server import serve
     from stepwell.hosts.proxy.upstream import base_url
@@ -32,7 +38,13 @@ def proxy(
     address, home = base_url(upstream, "--upstream"), default_home()
     if not host.strip():  # To the system, no address means every address.
         raise InputError("--host needs an address, such as 127.0.0.1")
+    if tenant_header is not None and not re.fullmatch(r"[A-Za-z0-9_.-]+", tenant_header):
+        raise InputError("--tenant-header needs the name of a header, such as authorization")
+    token = os.environ.get("STEPWELL_TOKEN")
+    if token is not None and not token.strip():  # As when a secret could not be read.
+        raise InputError("STEPWELL_TOKEN is empty; give it a value, or unset it to serve anyone")
+    gate = Gate(host, (token or "").strip(), tenant_header or "")
     tokens = None if window is None else window_tokens(window, LEAST_WINDOW)
     log_aloud(home)
     with contextlib.suppress(KeyboardInterrupt):
-        asyncio.run(serve(home, address, host, port, tokens))
+        asyncio.run(serve(home, address, gate, port, tokens))

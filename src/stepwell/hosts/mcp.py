@@ -8,7 +8,7 @@ from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
 from stepwell._version import VERSION
-from stepwell.reading.mcp import INSTRUCTIONS, NAME, called, listing
+from stepwell.reading.mcp import INSTRUCTIONS, NAME, called, from_home, listing
 
 
 async def serve(home: Path) -> None:
@@ -18,7 +18,7 @@ async def serve(home: Path) -> None:
         return types.ListToolsResult.model_validate({"tools": listing()})
 
     async def call_tool(context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
-        result = await asyncio.to_thread(called, home, params.name, params.arguments or {})
+        result = await asyncio.to_thread(called, from_home(home), params.name, params.arguments or {})
         return types.CallToolResult.model_validate(result)
 
     server = Server(

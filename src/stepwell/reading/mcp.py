@@ -6,13 +6,20 @@ lists the tools before its first request, so only a call loads the archive.
 
 import contextlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from stepwell._version import VERSION
 from stepwell.errors import InputError, NotFoundError, StepwellError
 from stepwell.reading.tools import TOOLS
+
+if TYPE_CHECKING:
+    from stepwell.archive.store import Archive
+    from stepwell.settings.saved import Config
+
+Answering = Callable[[str, Mapping[str, Any]], str]
+"""From a tool's name and arguments to its result."""
 
 NAME = "stepwell"
 PATH = "/_stepwell/mcp"
@@ -48,15 +55,15 @@ def listing() -> list[dict[str, Any]]:
     ]
 
 
-def called(home: Path, tool: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+def called(answering: Answering, tool: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
     try:
-        text, failed = _recalled(home, tool, arguments), False
+        text, failed = answering(tool, arguments), False
     except StepwellError as error:
         text, failed = f"Error: {error}", True
     return {"content": [{"type": "text", "text": text}], "isError": failed}
 
 
-def reply(home: Path, method: str, body: bytes) -> tuple[int, bytes]:
+def reply(answering: Answering, method: str, body: bytes) -> tuple[int, bytes]:
     """The status and the JSON that answer an HTTP request: the streamable transport, with no session."""
     if method != "POST":
         return 405, b""  # No stream of the server's own, and no session to end.
@@ -69,11 +76,11 @@ def reply(home: Path, method: str, body: bytes) -> tuple[int, bytes]:
     if "id" not in message or "method" not in message:
         return 202, b""
     params = message.get("params")
-    outcome = _outcome(home, message["method"], params if isinstance(params, dict) else {})
+    outcome = _outcome(answering, message["method"], params if isinstance(params, dict) else {})
     return 200, _encoded(message["id"], outcome)
 
 
-def _outcome(home: Path, method: object, params: Mapping[str, Any]) -> dict[str, Any]:
+def _outcome(answering: Answering, method: object, params: Mapping[str, Any]) -> dict[str, Any]:
     match method:
         case "initialize":
             asked = params.get("protocolVersion")
@@ -91,7 +98,7 @@ def _outcome(home: Path, method: object, params: Mapping[str, Any]) -> dict[str,
         case "tools/call":
             tool, arguments = params.get("name"), params.get("arguments") or {}
             if isinstance(tool, str) and isinstance(arguments, dict):
-                return {"result": called(home, tool, arguments)}
+                return {"result": called(answering, tool, arguments)}
             return _error(_INVALID_PARAMS, "a call has a name, and an object of arguments")
     return _error(_UNKNOWN_METHOD, "this server has only tools")
 
@@ -104,19 +111,39 @@ def _encoded(number: str | int | None, outcome: Mapping[str, Any]) -> bytes:
     return json.dumps({"jsonrpc": "2.0", "id": number, **outcome}).encode()
 
 
-def _recalled(home: Path, tool: str, arguments: Mapping[str, Any]) -> str:
-    """The archive is opened for each call: clients start a server before the proxy has stored anything."""
-    from stepwell.archive.store import FILE_NAME, Archive
+def recalled(
+    archive: "Archive", config: "Config", tenant: str | None, tool: str, arguments: Mapping[str, Any]
+) -> str:
+    """With no tenant, the handle may be anyone's."""
     from stepwell.reading.recall import Recall
-    from stepwell.settings.saved import Config
 
+    record, last = archive.by_handle(_handle_in(arguments), tenant)
+    return Recall(record, config.current(), last).answer(tool, arguments)
+
+
+def from_home(home: Path) -> Answering:
+    """The archive is opened for each call: clients start a server before the proxy has stored anything."""
+
+    def answer(tool: str, arguments: Mapping[str, Any]) -> str:
+        from stepwell.archive import opening
+        from stepwell.archive.store import Archive
+        from stepwell.settings.saved import Config
+
+        _handle_in(arguments)
+        if not opening.exists(home):
+            # Many clients start their servers without the user's environment.
+            raise NotFoundError(
+                f"{home} holds no archive; give this server the same STEPWELL_HOME as the proxy, "
+                "or its STEPWELL_ARCHIVE"
+            )
+        with contextlib.closing(Archive(home)) as archive, archive.hurrying():
+            return recalled(archive, Config(home), None, tool, arguments)
+
+    return answer
+
+
+def _handle_in(arguments: Mapping[str, Any]) -> str:
     handle = arguments.get("handle")
     if not isinstance(handle, str) or not handle:
         raise InputError("give the handle that the last checkpoint names")
-    if not (home / FILE_NAME).exists():
-        # Many clients start their servers without the user's environment.
-        raise NotFoundError(f"{home} holds no archive; give this server the same STEPWELL_HOME as the proxy")
-    with contextlib.closing(Archive(home)) as archive:
-        # In a checkpoint, the handle ends a sentence.
-        record, last = archive.by_handle(handle.strip(" ."))
-        return Recall(record, Config(home).current(), last).answer(tool, arguments)
+    return handle.strip(" .")  # In a checkpoint, it ends a sentence.

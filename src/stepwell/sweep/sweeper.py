@@ -10,21 +10,22 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
+from stepwell.archive.database import UnreachableError
+from stepwell.archive.store import Archive
 from stepwell.errors import LockedError, StepwellError
 from stepwell.settings.saved import Config
+from stepwell.sweep.book import Book, SharedBook
 from stepwell.sweep.causes import Cause
 from stepwell.sweep.host import SweepHost
 from stepwell.sweep.run import Run
 from stepwell.sweep.schedule import local_time, moment, next_run, switched_off
-from stepwell.sweep.state import STATE_NAME, Result, State, read_state, register, write_state
-from stepwell.wording import Text
+from stepwell.sweep.state import STATE_NAME, Result, State, register
 
 log = logging.getLogger(__name__)
 
 _TICK = 1.0
 _AFTER_A_FAULT = 600.0
+_AFTER_AN_OUTAGE = 30.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +39,8 @@ class _Retry:
 class Sweeper:
     """`label` names the host to the user, and `folder` holds its state file and the lock on it.
 
-    Scheduled runs leave alone what has not been used since `installed`.
+    Scheduled runs leave alone what has not been used since `installed`. All sweepers that have the same
+    server as their `shared` archive make one run a day among them.
     """
 
     def __init__(
@@ -50,9 +52,11 @@ class Sweeper:
         installed: float = 0,
         clock: Callable[[], float] = time.time,
         pause: Callable[[float], object] | None = None,
+        shared: Archive | None = None,
     ) -> None:
         self._host, self._config, self._label, self._installed = host, config, label, installed
-        self._path = folder.absolute() / STATE_NAME
+        path = folder.absolute() / STATE_NAME
+        self._book = SharedBook(path, shared) if shared and shared.is_remote else Book(path)
         self._stopping = threading.Event()
         self._clock, self._pause = clock, pause or self._stopping.wait
         self._started = clock()
@@ -66,7 +70,7 @@ class Sweeper:
     def start(self) -> None:
         self._started = self._clock()
         try:
-            register(self._config, self._label, self._path)
+            register(self._config, self._label, self._book.path)
         except (OSError, ValueError) as error:
             log.warning("`stepwell status` will not show this sweep: %s", error)
         self._thread.start()
@@ -80,7 +84,7 @@ class Sweeper:
     def run_now(self, cancel: threading.Event | None = None) -> list[Result]:
         """Blocks until done. Raises a LockedError while another sweep runs."""
         with self._alone():
-            state = self._state("manual", read_state(self._path).last_run_day)
+            state = self._state("manual", self._book.read().last_run_day)
             self._retry = None
             results = list(self._manual(cancel, dry=False).results())
             self._save(state, results)
@@ -98,16 +102,18 @@ class Sweeper:
             if self._due():
                 with self._alone():
                     # Read under the lock: another process on this profile may have just finished.
-                    self._done = read_state(self._path).last_run_day
+                    self._done = self._book.read().last_run_day
                     if self._due():
                         self._scheduled()
             elif (retry := self._retry) and self._clock() >= retry.at:
                 with self._alone():
                     self._retry = None
-                    if read_state(self._path).last_run_at == retry.state.last_run_at:
+                    if self._book.read().last_run_at == retry.state.last_run_at:
                         self._again(retry)
         except LockedError:
             pass
+        except UnreachableError:
+            self._not_before = self._clock() + _AFTER_AN_OUTAGE
         except Exception:
             log.exception("the sweep could not run")
             self._not_before = self._clock() + _AFTER_A_FAULT
@@ -122,19 +128,12 @@ class Sweeper:
 
     @contextlib.contextmanager
     def _alone(self) -> Iterator[None]:
-        lock = FileLock(self._path.with_suffix(".lock"), mode=0o600)
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            raise LockedError(Text("sweep.running")) from None
-        except OSError as error:
-            raise StepwellError(Text("sweep.cannot-write", path=self._path.parent, error=error)) from error
-        self.running = True
-        try:
-            yield
-        finally:
-            self.running = False
-            lock.release()
+        with self._book.alone():
+            self.running = True
+            try:
+                yield
+            finally:
+                self.running = False
 
     def _manual(self, cancel: threading.Event | None, dry: bool) -> Run:
         def cancelled() -> Cause | None:
@@ -182,7 +181,7 @@ class Sweeper:
         state = state.model_copy(update={"last_results": tuple(results)})
         log.info("%s sweep: %s", state.last_trigger, dict(Counter(result.outcome for result in results)))
         try:
-            write_state(self._path, state)
-        except OSError as error:
+            self._book.write(state)
+        except (OSError, StepwellError) as error:
             log.warning("the sweep's results were not saved: %s", error)
         return state

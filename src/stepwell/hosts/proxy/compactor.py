@@ -9,10 +9,12 @@ from functools import partial
 from multidict import CIMultiDict
 from yarl import URL
 
+from stepwell.archive.database import UnreachableError
 from stepwell.distill.client import Endpoint
 from stepwell.distill.secrets import HIDDEN, mask
 from stepwell.engine import AskWarm, Conversation, Engine, Place, Prepared, Recognized, Request
 from stepwell.errors import InputError, StepwellError
+from stepwell.formats import thinking
 from stepwell.formats.anthropic import BINDING_BETA
 from stepwell.formats.overflow import overflow_in
 from stepwell.formats.wires import MESSAGES
@@ -41,6 +43,13 @@ class Exchange:
     headers: CIMultiDict[str]
     body: bytes
     """Decoded."""
+    tenant: str = ""
+    """As the client names it, so perhaps a credential."""
+    name: str = ""
+    """Of its conversation, once that is known."""
+    waited: float = 0
+    unsaved: bool = False
+    """A fault kept its history from being stored."""
     rewritten: Rewritten | None = None
     """What to forward, unless that is the body as it came."""
     incoming: Incoming | None = None
@@ -83,7 +92,7 @@ class Compactor:
         return name in list(self._in_flight.values())
 
     def prepare(self, exchange: Exchange, refused: bool = False) -> None:
-        with exchange.lock:
+        with exchange.lock, self._engine.archive.hurrying():
             exchange.rewritten = None
             try:
                 exchange.incoming = incoming = exchange.incoming or self._reader.read(
@@ -102,7 +111,7 @@ class Compactor:
 
     def amend(self, exchange: Exchange, error: str, status: int | None = None) -> bool:
         """Learn from the upstream's refusal. True if there is another body to try."""
-        with exchange.lock:
+        with exchange.lock, self._engine.archive.hurrying():
             before, incoming = exchange.rewritten, exchange.incoming
             if incoming is None or not exchange.route.advances:
                 return False
@@ -116,6 +125,8 @@ class Compactor:
                 )
                 if refusal and refusal.retry:
                     self.prepare(exchange)
+                elif exchange.unsaved and thinking.binds_according_to(error, remedied):
+                    self._without_thinking(exchange, incoming)
                 elif before and not exchange.refusal and _is_of_the_form(error, status):
                     return self._plainer(exchange, incoming, error)
             except Exception as failure:
@@ -160,6 +171,9 @@ class Compactor:
         try:
             self._finish_earlier(exchange, incoming)
             request, recognized = self._request(exchange, incoming)
+            if recognized.held:
+                exchange.unsaved = True
+                return None
             window = self._engine.window(request.shape, recognized.match)
             if not (window or refused):
                 self._windows.report_unknown(incoming.model)
@@ -170,12 +184,16 @@ class Compactor:
             conversation, prepared = self._engine.prepare(replace(request, summarizer=summarizer), recognized)
         except InputError:
             raise
+        except UnreachableError:  # The archive has said so, once.
+            exchange.unsaved = True
+            return None
         except Exception as error:
+            exchange.unsaved = True
             log.error("a request gets only the stored swaps: %s", error, exc_info=_unforeseen(error))
             return None
         self._summaries.remember(conversation.name, endpoint)
         exchange.conversation, exchange.prepared, exchange.restock_due = conversation, prepared, bool(window)
-        self._in_flight[exchange] = conversation.name
+        self._in_flight[exchange] = exchange.name = conversation.name
         return prepared
 
     def _plainer(self, exchange: Exchange, incoming: Incoming, error: str) -> bool:
@@ -201,6 +219,12 @@ class Compactor:
             log.warning("%s: a compacted request was refused: %s", conversation.name, _quoted(exchange))
         return exchange.rewritten != before
 
+    def _without_thinking(self, exchange: Exchange, incoming: Incoming) -> None:
+        """It was signed against a view that another worker made, and the archive cannot tell us which."""
+        total = len(incoming.items)
+        prepared = exchange.prepared or Prepared((Place(0, total),), incoming.raw)
+        exchange.rewritten = rewrite(incoming, replace(prepared, spoiled=total))
+
     def _went_plain(self, exchange: Exchange, conversation: Conversation) -> None:
         conversation.went_plain()
         log.warning(
@@ -223,20 +247,28 @@ class Compactor:
     def _look(self, exchange: Exchange, incoming: Incoming) -> Prepared | None:
         request, recognized = self._request(exchange, incoming)
         found = recognized.match
-        return self._engine.conversation(found.prefix.name).look(request) if found else None
+        conversation = self._engine.conversation(found.prefix.name) if found else recognized.held
+        if conversation is None:
+            return None
+        exchange.name, exchange.prepared = conversation.name, conversation.look(request)
+        return exchange.prepared
 
     def _finish_earlier(self, exchange: Exchange, incoming: Incoming) -> None:
         """A quick client is back before we have noted the reply that it answers, which must come first."""
         for earlier in list(self._in_flight):
             before = earlier.incoming
-            if earlier.outcome and not exchange.outcome and before and incoming.extends(before):
+            alike = earlier.tenant == exchange.tenant and before and incoming.extends(before)
+            if alike and earlier.outcome and not exchange.outcome:
                 self.finish(earlier)
 
     def _request(self, exchange: Exchange, incoming: Incoming) -> tuple[Request, Recognized]:
         session = sessions.session_of(incoming, exchange.headers)
-        recognized = self._engine.recognize(incoming.history(session))
+        tenant = exchange.tenant and self._engine.archive.tenant(exchange.tenant)
+        recognized = self._engine.recognize(incoming.history(session), tenant)
         model, (overhead, prompt) = incoming.model, incoming.overhead()
-        shape = Shape(self._windows.of(model), incoming.reserve, overhead, self._provider, model)
+        shape = Shape(
+            self._windows.of(model), incoming.reserve, overhead, self._provider, model, tenant=tenant
+        )
         request = Request(
             recognized.history,
             replace(shape, soft_reserve=True, cache_seconds=caching.lifetime(incoming), prompt=prompt),

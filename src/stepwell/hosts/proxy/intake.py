@@ -1,16 +1,13 @@
-"""What a request must pass before anything is done with it: who sent it, and how large it is."""
+"""Reading a request's body, within a limit, and refusing a request."""
 
 import gzip
 import io
-import ipaddress
-import socket
 import zlib
-from urllib.parse import urlsplit
 
 import zstandard
 from aiohttp import web
 
-from stepwell.transport import is_loopback
+from stepwell.hosts.proxy.protocols import error_body
 
 MOST_BYTES = 256 * 2**20
 _PIECE = 2**20
@@ -22,30 +19,11 @@ class RefusedError(Exception):
         self.status = status
 
 
-def admit(request: web.BaseRequest, bound: str) -> None:
-    """A web page can make a browser call 127.0.0.1, or point a name of its own at it."""
-    host = request.headers.get("Host", "")
-    if not _is_ours(host, bound):
-        raise RefusedError(
-            403, "the proxy does not answer to this host name; use the address that it printed"
-        )
-    if request.headers.get("Origin") not in (None, f"http://{host}"):
-        raise RefusedError(403, "the proxy does not answer web pages")
-    if request.headers.get("Upgrade", "").lower() == "websocket":
-        # Over a socket, clients send only what is new. On this status they change to HTTP at once.
-        raise RefusedError(426, "WebSockets are not relayed; use HTTP")
-
-
-def _is_ours(header: str, bound: str) -> bool:
-    try:
-        name = urlsplit(f"//{header}").hostname or ""
-        if is_loopback(name) or name == bound.lower():
-            return True
-        if is_loopback(bound):
-            return False
-        return name == socket.gethostname().lower() or ipaddress.ip_address(name) is not None
-    except ValueError:
-        return False
+def refusal(request: web.BaseRequest, status: int, why: str) -> web.Response:
+    response = web.json_response(error_body(request.path, status, why), status=status)
+    if status != 502:
+        response.force_close()  # Its body may be unread.
+    return response
 
 
 async def read_body(request: web.BaseRequest) -> bytes:

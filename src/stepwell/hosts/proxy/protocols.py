@@ -21,7 +21,12 @@ _ROUTES = {
     "/responses/input_tokens": Route(RESPONSES, advances=False),
     "/responses/compact": Route(RESPONSES, advances=False),
 }
-_ANTHROPIC_ERRORS = {403: "permission_error", 413: "request_too_large", 502: "api_error"}
+_ANTHROPIC_ERRORS = {
+    401: "authentication_error",
+    403: "permission_error",
+    413: "request_too_large",
+    502: "api_error",
+}
 
 
 def route_of(path: str) -> Route | None:

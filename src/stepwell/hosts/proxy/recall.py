@@ -1,23 +1,33 @@
 """The proxy's own MCP server."""
 
 import asyncio
-from pathlib import Path
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
 
 from aiohttp import web
 
-from stepwell.hosts.proxy import intake
+from stepwell.engine import Engine
+from stepwell.hosts.proxy.gate import Gate
+from stepwell.hosts.proxy.intake import RefusedError
 from stepwell.reading import mcp
 
 
-def mount(app: web.Application, home: Path, bound: str) -> None:
+def mount(app: web.Application, engine: Engine, gate: Gate) -> None:
     """Before any route that would catch its path."""
+
+    def answer(tenant: str, tool: str, arguments: Mapping[str, Any]) -> str:
+        archive = engine.archive
+        with archive.hurrying():
+            return mcp.recalled(archive, engine.config, tenant and archive.tenant(tenant), tool, arguments)
 
     async def serve(request: web.Request) -> web.Response:
         try:
-            intake.admit(request, bound)
-        except intake.RefusedError as error:
+            gate.admit(request)
+            answering = partial(answer, gate.tenant_of(request))
+        except RefusedError as error:
             return web.Response(status=error.status, text=f"stepwell: {error}")
-        status, body = await asyncio.to_thread(mcp.reply, home, request.method, await request.read())
+        status, body = await asyncio.to_thread(mcp.reply, answering, request.method, await request.read())
         return web.Response(status=status, body=body, content_type="application/json")
 
     app.router.add_route("*", mcp.PATH, serve)

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 
 import aiohttp
@@ -16,7 +16,8 @@ from stepwell.formats.replies import Watch
 from stepwell.formats.wires import RESPONSES
 from stepwell.hosts.proxy import intake
 from stepwell.hosts.proxy.compactor import Compactor, Exchange, Outcome
-from stepwell.hosts.proxy.protocols import error_body, route_of
+from stepwell.hosts.proxy.gate import Gate
+from stepwell.hosts.proxy.protocols import route_of
 from stepwell.hosts.proxy.upstream import end_to_end, joined
 from stepwell.transport import Transport, why_failed
 
@@ -29,32 +30,42 @@ _RETRIES = 3
 _HOLD_BYTES = 2**20
 _HEAD_START = 0.05
 """Seconds for a request to leave, before the work on summaries competes with it for the interpreter."""
+CONVERSATION_HEADER = "x-stepwell-conversation"
+
+Count = Callable[[int, Exchange | None], None]
+"""Is told of each reply's status."""
 
 
 class Relay:
     def __init__(
-        self, upstream: URL, bound: str, client: Transport, compactor: Compactor, workers: Executor
+        self,
+        upstream: URL,
+        gate: Gate,
+        client: Transport,
+        compactor: Compactor,
+        workers: Executor,
+        count: Count,
     ) -> None:
-        self._upstream, self._bound, self._client = upstream, bound, client
-        self._compactor, self._workers = compactor, workers
+        self._upstream, self._gate, self._client = upstream, gate, client
+        self._compactor, self._workers, self._count = compactor, workers, count
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
         try:
-            intake.admit(request, self._bound)
-            return await self._forward(request, await intake.read_body(request))
+            self._gate.admit(request)
+            return await self._forward(
+                request, self._gate.tenant_of(request), await intake.read_body(request)
+            )
         except intake.RefusedError as error:
             status, why = error.status, str(error)
         except (aiohttp.ClientError, OSError) as error:
             status, why = 502, f"{self._upstream.origin()} gave no answer ({why_failed(error)})"
         log.log(logging.INFO if status == 426 else logging.WARNING, "answered %d: %s", status, why)
-        response = web.json_response(error_body(request.path, status, why), status=status)
-        if status != 502:
-            response.force_close()  # Its body may be unread.
-        return response
+        self._count(status, None)
+        return intake.refusal(request, status, why)
 
-    async def _forward(self, request: web.Request, body: bytes) -> web.StreamResponse:
+    async def _forward(self, request: web.Request, tenant: str, body: bytes) -> web.StreamResponse:
         url = joined(self._upstream, request.rel_url.raw_path_qs)
-        headers = end_to_end(request.headers, ("host", "content-length", "expect"))
+        headers = end_to_end(request.headers, ("host", "content-length", "expect", *self._gate.withheld))
         route = route_of(request.path) if request.method == "POST" and PURPOSE not in headers else None
         plain: bytes | None = body
         if route and (encoding := headers.get("Content-Encoding", "identity").lower()) != "identity":
@@ -63,16 +74,19 @@ class Relay:
                 log.info("a request is forwarded untouched: its encoding %r cannot be read", encoding[:40])
         if route and plain is not None:
             headers["Accept-Encoding"] = "identity"  # So that the usage can be read.
-            return await self._compacted(request, Exchange(route, url, headers, plain), body)
+            return await self._compacted(request, Exchange(route, url, headers, plain, tenant), body)
         async with await self._client.send(request.method, url, headers, body) as reply:
+            self._count(reply.status, None)
             return await _pass_on(request, reply, end_to_end(reply.headers))
 
     async def _compacted(self, request: web.Request, exchange: Exchange, body: bytes) -> web.StreamResponse:
         compactor, wire = self._compactor, exchange.route.wire
         watch, refusal, timer = Watch(wire), "", None
         try:
-            await asyncio.wrap_future(self._workers.submit(compactor.prepare, exchange))
             loop = asyncio.get_running_loop()
+            came = loop.time()
+            await asyncio.wrap_future(self._workers.submit(compactor.prepare, exchange))
+            exchange.waited = loop.time() - came
             timer = loop.call_later(_HEAD_START, self._workers.submit, compactor.restock, exchange)
             retries = 0
             while True:
@@ -90,6 +104,9 @@ class Relay:
                     if sent and wire is RESPONSES:
                         # Or Codex adds its own count of reasoning that was swapped out, and compacts.
                         headers.setdefault("x-reasoning-included", "true")
+                    if exchange.name:
+                        headers[CONVERSATION_HEADER] = exchange.name
+                    self._count(reply.status, exchange)
                     return await _pass_on(request, reply, headers, opening, watch)
         finally:
             if timer:

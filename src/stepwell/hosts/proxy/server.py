@@ -15,6 +15,8 @@ from yarl import URL
 from stepwell.engine import Engine
 from stepwell.errors import InputError
 from stepwell.hosts.proxy import recall
+from stepwell.hosts.proxy.gate import Gate
+from stepwell.hosts.proxy.metrics import Metrics
 from stepwell.hosts.proxy.upkeep import ProxyLive, ProxySweep
 from stepwell.hosts.proxy.windows import Windows, catalogued
 from stepwell.hosts.proxy.workshop import HOST, answering, workshop
@@ -22,7 +24,7 @@ from stepwell.panel.handler import Panel
 from stepwell.panel.server import mount
 from stepwell.reading import mcp
 from stepwell.sweep.sweeper import Sweeper
-from stepwell.transport import Transport
+from stepwell.transport import Transport, is_loopback
 
 log = logging.getLogger(__name__)
 
@@ -42,19 +44,22 @@ class Running:
 
 @contextlib.asynccontextmanager
 async def running(
-    home: Path, upstream: URL, host: str, port: int, window: int | None, parting: float = 1
+    home: Path, upstream: URL, gate: Gate, port: int, window: int | None, parting: float = 1
 ) -> AsyncIterator[Running]:
     async with contextlib.AsyncExitStack() as stack:
-        engine = stack.enter_context(contextlib.closing(Engine(home, HOST)))
+        host, metrics = gate.bound, Metrics()
+        engine = stack.enter_context(contextlib.closing(Engine(home, HOST, count=metrics.change)))
         shop = await stack.enter_async_context(workshop(engine, Transport()))
         if window is None:
             shop.workers.submit(catalogued, str(upstream), "")  # Loads it ahead of the first request.
-        relay, compactor = shop.relay(upstream, host, Windows(str(upstream), window))
+        relay, compactor = shop.relay(upstream, gate, Windows(str(upstream), window), metrics.request)
         upkeep = ProxySweep(engine, shop.summaries, compactor.busy)
-        sweeper = Sweeper(upkeep, engine.config, "proxy", home)
+        sweeper = Sweeper(upkeep, engine.config, "proxy", home, shared=engine.archive)
 
         app = web.Application()
-        recall.mount(app, home, host)
+        gate.guard(app)
+        recall.mount(app, engine, gate)
+        metrics.mount(app, _PANEL, engine.archive, gate)
         page = mount(app, Panel(engine.archive, engine.config, ProxyLive(engine, upkeep, sweeper)), _PANEL)
         app.router.add_route("*", "/{path:.*}", relay.handle)
         runner = await stack.enter_async_context(answering(app, parting))
@@ -62,6 +67,7 @@ async def running(
             await web.TCPSite(runner, host, port, backlog=1024).start()
         except (OSError, UnicodeError) as error:
             raise InputError(f"cannot listen on {host} port {port} ({error}); give another --port") from error
+        engine.keep()
         sweeper.start()
         stack.callback(sweeper.stop)
         reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
@@ -69,20 +75,25 @@ async def running(
         yield Running(address, address + page, engine, sweeper, compactor.busy)
 
 
-async def serve(home: Path, upstream: URL, host: str, port: int, window: int | None) -> None:
+async def serve(home: Path, upstream: URL, gate: Gate, port: int, window: int | None) -> None:
     """Until interrupted or told to end."""
     ending = asyncio.Event()
     if sys.platform != "win32":  # Windows ends a process without telling it, which loses nothing either.
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, ending.set)
-    async with running(home, upstream, host, port, window, _PARTING_SECONDS) as proxy:
-        print(greeting(proxy, upstream), flush=True)
+    async with running(home, upstream, gate, port, window, _PARTING_SECONDS) as proxy:
+        if not (gate.token or is_loopback(gate.bound)):
+            log.warning(
+                "warning: anyone who can reach %s may use this proxy; set STEPWELL_TOKEN",
+                gate.bound,
+            )
+        print(greeting(proxy, upstream, gate), flush=True)
         try:
             await ending.wait()
         finally:
             log.info("ending; replies that are under way may take up to %d s to finish", _PARTING_SECONDS)
 
 
-def greeting(proxy: Running, upstream: URL) -> str:
+def greeting(proxy: Running, upstream: URL, gate: Gate) -> str:
     """The address, then the lines to paste. A request's path is appended to the upstream's."""
     versioned = any(part[:1] == "v" and part[1:2].isdigit() for part in upstream.parts)
     base = proxy.address if versioned else f"{proxy.address}/v1"
@@ -97,7 +108,9 @@ def greeting(proxy: Running, upstream: URL) -> str:
         "pi (models.json)": f'"baseUrl": "{base}"',
         "OpenCode (opencode.json)": f'"options": {{"baseURL": "{base}"}}',
         "Recall (an MCP server)": proxy.address + mcp.PATH,
-        "Panel": proxy.panel,
+        # A browser cannot send the token.
+        "Panel": "run `stepwell panel`" if gate.token else proxy.panel,
+        "Headers for every request": ", ".join(filter(None, (*gate.withheld, gate.tenant_header))),
     }
     rows = (f"  {label:<29}{line}" for label, line in lines.items() if line)
     return "\n".join(

@@ -88,9 +88,9 @@ class Summaries:
             return await self._client.ask(endpoint, model, str(prompt), limit)
 
         # One client's bad key must not stop the others' summaries. Python salts the hash at each start.
-        route = f"{endpoint.url.host}{endpoint.url.path} {model} {hash(endpoint.secrets()):x}"
+        route = f"{endpoint.url.host}{endpoint.url.path} {model} {hash((endpoint.secrets(), shape.tenant)):x}"
         apart = (endpoint.url.host or "", model) != (shape.provider, shape.model) or "//" in observer
-        return Summarizer(route, ask, endpoint.url.host or "", model if apart else "")
+        return Summarizer(route, ask, endpoint.url.host or "", model if apart else "", shape.tenant)
 
     def warm(self, endpoint: Endpoint, body: bytes, most: int) -> AskWarm:
         """`body` is a request that was sent there. Its limit on output is no part of what is cached."""

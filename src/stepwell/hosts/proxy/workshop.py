@@ -10,7 +10,8 @@ from yarl import URL
 
 from stepwell.engine import Engine, Host
 from stepwell.hosts.proxy.compactor import Compactor
-from stepwell.hosts.proxy.relay import Relay
+from stepwell.hosts.proxy.gate import Gate
+from stepwell.hosts.proxy.relay import Count, Relay
 from stepwell.hosts.proxy.summarizer import Summaries
 from stepwell.hosts.proxy.windows import Windows
 from stepwell.transport import Transport
@@ -31,9 +32,11 @@ class Workshop:
     workers: Executor
     summaries: Summaries
 
-    def relay(self, upstream: URL, bound: str, windows: Windows) -> tuple[Relay, Compactor]:
+    def relay(
+        self, upstream: URL, gate: Gate, windows: Windows, count: Count = lambda *_: None
+    ) -> tuple[Relay, Compactor]:
         compactor = Compactor(self.engine, upstream.host or "", windows, self.summaries)
-        return Relay(upstream, bound, self.client, compactor, self.workers), compactor
+        return Relay(upstream, gate, self.client, compactor, self.workers, count), compactor
 
 
 @contextlib.asynccontextmanager

@@ -76,7 +76,7 @@ class Door:
             read += chunk
         body = bytes(read[len(head + ended) :])
         if path == mcp.PATH:
-            _answer(connection, *mcp.reply(self._home, method, body))
+            _answer(connection, *mcp.reply(mcp.from_home(self._home), method, body))
             return None
         if headers.get("Upgrade", "").lower() == "websocket":
             _answer(connection, 426, b"")  # As the proxy would.

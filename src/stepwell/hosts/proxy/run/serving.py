@@ -17,6 +17,7 @@ from yarl import URL
 
 from stepwell.errors import InputError
 from stepwell.hosts.proxy import recall
+from stepwell.hosts.proxy.gate import Gate
 from stepwell.hosts.proxy.protocols import error_body
 from stepwell.hosts.proxy.relay import Relay
 from stepwell.hosts.proxy.run.door import Door
@@ -56,7 +57,7 @@ async def serve(home: Path, launch: Launch, window: int | None, door: Door, ende
             @functools.cache
             def relay(upstream: URL, told: int) -> Relay:
                 windows = Windows(str(upstream), window or told, launch.believed, launch.assumed)
-                return shop.relay(upstream, _BOUND, windows)[0]
+                return shop.relay(upstream, Gate(_BOUND), windows)[0]
 
             async def handle(request: web.Request) -> web.StreamResponse:
                 try:
@@ -67,7 +68,7 @@ async def serve(home: Path, launch: Launch, window: int | None, door: Door, ende
                 return await relay(upstream, to.window).handle(request)
 
             app = web.Application()
-            recall.mount(app, home, _BOUND)
+            recall.mount(app, engine, Gate(_BOUND))
             app.router.add_route("*", "/{path:.*}", handle)
             async with answering(app, _PARTING_SECONDS) as runner:
                 door.proxy.set_result(functools.partial(_adopt, asyncio.get_running_loop(), runner))

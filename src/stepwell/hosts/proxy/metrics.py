@@ -1,0 +1,101 @@
+"""`/_stepwell/metrics` and `/_stepwell/health`. They tell of this process, and name nobody."""
+
+import asyncio
+
+from aiohttp import web
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client.exposition import choose_encoder
+
+from stepwell._version import VERSION
+from stepwell.archive.store import Archive
+from stepwell.engine import Change
+from stepwell.errors import ArchiveError
+from stepwell.hosts.proxy.compactor import Exchange
+from stepwell.hosts.proxy.gate import Gate, Handler
+from stepwell.hosts.proxy.intake import RefusedError, refusal
+from stepwell.tower.bill import Bill
+
+_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+
+        def counter(name: str, about: str, *labels: str) -> Counter:
+            return Counter(name, about, labels, "stepwell", registry=registry)
+
+        self._requests = counter(
+            "requests", "Requests for the upstream, by the status of the reply.", "status"
+        )
+        self._unsaved = counter("unsaved_requests", "Requests that went on without their history stored.")
+        self._commits = counter("commits", "Commits.")
+        self._summaries = counter("summary_calls", "Summary calls.")
+        self._failures = counter("summary_failures", "Summaries that failed or were refused.")
+        self._tokens = counter("tokens", "Tokens as reported. Input includes cached.", "call", "kind")
+        self._cost = counter("cost", "Money spent.", "call", "currency")
+        self._native = counter("native_cost", "The estimate for the clients' own compaction.", "currency")
+        self._waits = Histogram(
+            "stepwell_wait_seconds", "How long a request waited for us.", registry=registry, buckets=_BUCKETS
+        )
+        self._up = Gauge("stepwell_archive_up", "1 while the archive answers.", registry=registry)
+
+    def request(self, status: int, exchange: Exchange | None) -> None:
+        self._requests.labels(str(status)).inc()
+        if exchange:
+            self._waits.observe(exchange.waited)
+            self._unsaved.inc(exchange.unsaved)
+
+    def change(self, change: Change) -> None:
+        before, after = change.before, change.after
+        self._commits.inc(change.commits)
+        self._failures.inc(change.failed_summaries)
+        self._summaries.inc(after.observer_spend.calls - before.observer_spend.calls)
+        spends = {
+            "request": (before.spend, after.spend),
+            "summary": (before.observer_spend, after.observer_spend),
+        }
+        for call, (old, new) in spends.items():
+            for kind in ("input", "cached", "written", "output") if new != old else ():
+                self._tokens.labels(call, kind).inc(max(0, getattr(new, kind) - getattr(old, kind)))
+        if (bill := after.bill) != before.bill:
+            paid = before.bill if before.bill.currency == bill.currency else Bill()  # Else it has begun anew.
+            self._cost.labels("request", bill.currency).inc(max(0, bill.requests - paid.requests))
+            self._cost.labels("summary", bill.currency).inc(max(0, bill.summaries - paid.summaries))
+            self._native.labels(bill.currency).inc(max(0, bill.native - paid.native))
+
+    def mount(self, app: web.Application, prefix: str, archive: Archive, gate: Gate) -> None:
+        """Before any route that would catch its paths."""
+
+        def fault() -> str:
+            try:
+                with archive.hurrying():
+                    archive.names("/")
+            except ArchiveError as error:
+                return str(error)
+            return ""
+
+        async def health(request: web.Request) -> web.Response:
+            # 200 all the same: it still relays, and a balancer must not take every proxy out at once.
+            cause = await asyncio.to_thread(fault)
+            status = "degraded" if cause else "ok"
+            return web.json_response({"status": status, "archive": cause or "ok", "version": VERSION})
+
+        async def metrics(request: web.Request) -> web.Response:
+            self._up.set(not await asyncio.to_thread(fault))
+            encode, kind = choose_encoder(request.headers.get("Accept", ""))
+            return web.Response(body=encode(self._registry), headers={"Content-Type": kind})
+
+        def admitted(handler: Handler) -> Handler:
+            async def serve(request: web.Request) -> web.StreamResponse:
+                try:
+                    gate.admit(request)
+                except RefusedError as error:
+                    return refusal(request, error.status, str(error))
+                return await handler(request)
+
+            return serve
+
+        app.router.add_get(f"{prefix}health", admitted(health))
+        app.router.add_get(f"{prefix}metrics", admitted(metrics))
