@@ -93,7 +93,7 @@ def conversations(user):
 
 
 def status(user, found):
-    return json.loads(user.stepwell("status", found["id"], "--json").stdout)
+    return json.loads(user.stepwell("status", found["id"], "--json").stdout)["conversation"]
 
 
 def closing(ran):
@@ -117,6 +117,7 @@ def test_a_task_of_three_windows_and_its_resumption(tmp_path, agent):
         last, steps, requests = task.calls[-1], len(task.calls), len(model.main)
         resumed = user.ask("Is that all?", "--upstream", model.url, resume=True)
 
+    assert not any("thread" in call.body for call in model.calls)
     assert "All read." in ran.stdout and not model.refused and task.read >= 3 * agent.window
     assert all(text in last.text for text in (TASK, RULE, PIN, SUMMARY)) and task.place in task.found
     assert "search_context" in declared(task.calls[0]) and "decompress" in declared(task.calls[0])

@@ -79,7 +79,7 @@ CODEX = Agent(
 )
 OPENCODE = Agent(
     "opencode",
-    1_000_000,
+    1_048_576,
     ["run"],
     ["run", "-c"],
     lambda line: Tool("bash", {"command": line, "description": "Read a note"}),

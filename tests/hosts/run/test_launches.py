@@ -179,6 +179,8 @@ def test_the_detour_takes_marked_requests_to_the_proxy_and_only_those(launch):
         fetch('https://a.example/api/chat/completions?v=1', { headers });
         fetch('https://a.example/model:generateContent', { headers });
         fetch('https://a.example/messages', { headers: [] });
+        const body = JSON.stringify({ thread: { type: 'create' } });
+        if ((await fetch('https://a.example/v1/messages', { headers, body })).status !== 400) throw body;
         new WebSocket('wss://a.example');
         try { new WebSocket('wss://a.example', { headers }); } catch { process.exitCode = 3; }
     """

@@ -6,6 +6,17 @@ export const PROXY = process.env.STEPWELL_RUN_PROXY ?? '';
 
 const ENDPOINT = /\/(messages|chat\/completions|responses)$/;
 
+// In one of Anthropic's threads, the server holds the history and nothing can be compacted. On this answer, pi
+// sends the whole history for the rest of the session: `sendThreadRequest` in pi-ai's anthropic-messages.js.
+const NO_THREADS = {
+  type: 'error',
+  error: { type: 'invalid_request_error', message: 'thread: Extra inputs are not permitted' },
+};
+
+/** @param {unknown} body */
+const opensThread = (body) =>
+  typeof body === 'string' && body.includes('"thread":{') && JSON.parse(body).thread?.type === 'create';
+
 /** @param {(relayed: boolean) => void} tell Hears of each marked request whether the proxy takes it. */
 export function detour(tell) {
   const direct = globalThis.fetch;
@@ -22,6 +33,7 @@ export function detour(tell) {
       headers.delete(WINDOW);
       return direct(input, { ...init, headers });
     }
+    if (opensThread(init?.body)) return Promise.resolve(Response.json(NO_THREADS, { status: 400 }));
     headers.set('x-stepwell-run-origin', url.origin);
     headers.set('x-stepwell-run-secret', process.env.STEPWELL_RUN_SECRET ?? '');
     const near = PROXY + url.pathname + url.search;
