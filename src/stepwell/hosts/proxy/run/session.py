@@ -7,9 +7,8 @@ import shutil
 import socket
 import sys
 import tempfile
-import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -65,11 +64,9 @@ def run(
         os.environ.update(launch.network)
         process = Process(words, {**wish.environment, **bypassing(os.environ), **launch.environment})
         ended: Future[int] = Future()
-        tally: Future[Tally | None] = Future()
-        threading.Thread(
-            target=lambda: tally.set_result(_serve(home, launch, window, listener, ended)), name="proxy"
-        ).start()
-        ended.set_result(process.wait())
+        with ThreadPoolExecutor(1, "proxy") as pool:
+            tally = pool.submit(_serve, home, launch, window, listener, ended)
+            ended.set_result(process.wait())
         return Ending(ended.result(), tally.result(), warnings.seen)
 
 
