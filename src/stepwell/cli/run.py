@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from stepwell.hosts.proxy.run.session import Ending
     from stepwell.hosts.proxy.run.tally import Tally
 
-_WARNING_CHARS = 240
+_WARNING_CHARS = 500
 
 
 def run_if_plain(words: Sequence[str]) -> None:
@@ -39,6 +39,8 @@ def run_agent(agent: str, arguments: Sequence[str], upstream: str | None, window
     home = default_home()
     ending = session.run(home, agent, arguments, address, tokens, tell)
     with contextlib.suppress(OSError):  # The terminal may be gone.
+        for warning in ending.warnings:
+            tell(f"warning: {warning[:_WARNING_CHARS]}")
         tell(_closing(ending, home))
     end_as(ending.status)
 
@@ -48,8 +50,7 @@ def _closing(ending: "Ending", home: Path) -> str:
 
     parts = [_done(ending.tally), "to see more, run `stepwell panel`"] if ending.tally else []
     if ending.warnings:
-        latest = ending.warnings[-1][:_WARNING_CHARS]
-        parts.append(f"{_counted(len(ending.warnings), 'warning')} in {home / LOG_NAME}, the last: {latest}")
+        parts.append(f"the log is {home / LOG_NAME}")
     return "; ".join(parts)
 
 

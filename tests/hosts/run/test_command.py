@@ -22,8 +22,11 @@ posix = pytest.mark.skipif(os.name == "nt", reason="the stand-in is a script, an
 _PRELUDE = """
 import json, os, signal, sys, time, urllib.error, urllib.request
 
+headers = {}
+
 def post(path, body):
-    request = urllib.request.Request(os.environ["ANTHROPIC_BASE_URL"] + path, json.dumps(body).encode())
+    url = os.environ["ANTHROPIC_BASE_URL"] + path
+    request = urllib.request.Request(url, json.dumps(body).encode(), headers)
     try:
         return json.load(urllib.request.urlopen(request))
     except urllib.error.HTTPError as error:
@@ -118,19 +121,39 @@ def test_what_the_proxy_has_to_say_waits_for_the_closing_line(tmp_path, start):
     with Model() as gone:
         pass
     out, err = start(program, "--upstream", gone.url, "claude", "--model", "odd").communicate()
-    before, during, closing = err.splitlines()
+    before, during, warning, closing = err.splitlines()
     assert "gave no answer" in out and during == "the agent's own"
     assert "does not know the window of odd" in before and "--window N" in before
-    assert f"1 warning in {tmp_path / 'home' / 'stepwell.log'}, the last: answered 502" in closing
+    assert "warning: answered 502" in warning and str(tmp_path / "home" / "stepwell.log") in closing
     assert "answered 502" in (tmp_path / "home" / "stepwell.log").read_text()
+
+
+@posix
+def test_a_notice_that_is_given_once_is_not_hidden_by_later_warnings(start):
+    def script(call):
+        if checkpoints_in(call):
+            return Reply("Policy 7 forbids this.", status=400)
+        if model.calls[-2:][0].status == 400:
+            return Reply("Done.")
+        return Reply(tools=[Tool("read", {"text": prose(len(model.main), 3000)})])
+
+    subscribed = '\nheaders["anthropic-beta"] = "oauth-2025-04-20"'
+    later = 'headers["Origin"] = "null"; post("/v1/messages", {}); post("/v1/messages", {})'
+    program = subscribed + _WORKING.replace("sys.exit(7)", later)
+    with Model(script) as model:
+        process = start(program, "--upstream", model.url, "--window", "16k", "claude")
+        *warnings, closing = process.communicate("Read the notes.")[1].splitlines()
+    for said in ("observerProvider=URL.*OBSERVER_KEY$", "a plainer one.*Policy 7 forbids", "answered 403"):
+        assert sum(bool(re.search(said, line)) for line in warnings) == 1, warnings
+    assert len(warnings) == 3 and "1 commit in" in closing
 
 
 @posix
 def test_a_proxy_that_cannot_load_tells_the_agent_and_the_user_why(tmp_path, start):
     (tmp_path / "home" / FILE_NAME).mkdir(parents=True)
     out, err = start('say(post("/v1/models", {}))', "claude").communicate()
-    (closing,) = err.splitlines()
-    assert FILE_NAME in out and FILE_NAME in closing and "the proxy failed" in closing
+    warning, _ = err.splitlines()
+    assert FILE_NAME in out and FILE_NAME in warning and "the proxy failed" in warning
 
 
 @posix

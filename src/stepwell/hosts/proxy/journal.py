@@ -9,15 +9,15 @@ from stepwell.settings.home import log_to_file
 
 
 class Warnings(logging.Handler):
-    """Those of the log, each once."""
+    """The latest of each kind in the log, so that a run of 502s does not hide a notice given once."""
 
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
-        self.seen: list[str] = []
+        self.latest: dict[tuple[str, int], str] = {}
+        """By the place that logs it."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        if (text := record.getMessage()) not in self.seen:
-            self.seen.append(text)
+        self.latest[record.pathname, record.lineno] = record.getMessage()
 
 
 def log_aloud(home: Path) -> None:

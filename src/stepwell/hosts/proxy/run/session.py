@@ -34,7 +34,7 @@ class Ending:
     status: int
     """The agent's."""
     tally: "Tally | None"
-    """None if the proxy failed, which the last warning explains."""
+    """None if the proxy failed, which a warning explains."""
     warnings: Sequence[str]
 
 
@@ -67,7 +67,7 @@ def run(
         with ThreadPoolExecutor(1, "proxy") as pool:
             tally = pool.submit(_serve, home, launch, window, listener, ended)
             ended.set_result(process.wait())
-        return Ending(ended.result(), tally.result(), warnings.seen)
+        return Ending(ended.result(), tally.result(), list(warnings.latest.values()))
 
 
 def _program(agent: str) -> str:
