@@ -19,6 +19,7 @@ REMINDER = "<system-reminder>\nThe todo list is empty.\n</system-reminder>"
         f"{REMINDER}\nThis session is being continued from a previous conversation. Summary: ...",
         "The conversation history before this point was compacted into this:\n<summary>x</summary>",
         '[b00007 · T1 · m00120–m00223]\nUser said: m00131 "Use port 8150."',
+        "[SYSTEM] This run is not complete until you call one of these terminal completion tools: submit.",
         "Ran `ls`\n```\na.py\n```",
     ],
 )

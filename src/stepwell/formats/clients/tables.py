@@ -232,13 +232,13 @@ _RESULT = r"\[[a-z]+_[a-z_]+(?: [^\n]{0,500}?)?\] Result:"
 _LONG_RESULT = r"\[(?:execute_command|ask_followup_question|new_task) (?:for|in) (?s:.{0,20000}?)\] Result:"
 _WORDS_END = r"</(?:feedback|answer|user_message)>"
 CLINE = Client(
-    "cline/cline, src/core/prompts/responses.ts and src/core/task/; npm @cline/shared 0.2.2",
+    "cline/cline, src/core/prompts/responses.ts and src/core/task/; npm @cline/core and shared 0.2.2",
     outputs=("environment_details", r'explicit_instructions(?= type=")'),
     notices=(
         r"\[ERROR\] You did not use a tool in your previous response",
         r"\[TASK RESUMPTION\] ",
         r"\[NOTE\] Some previous conversation history",
-        r"\[SYSTEM\] You still have team obligations",
+        r"\[SYSTEM\] (?:You still have team obligations|This run is not complete until you call)",
         r"# (?:TODO LIST UPDATE REQUIRED|task_progress )",
         r"Tool \[\w+\] was not executed because",
         r"The user denied this operation\.\Z",
