@@ -9,7 +9,19 @@ import subprocess
 import sys
 from pathlib import Path
 
-NAMES = ("peers", "retention", "endless", "neighbors", "search", "dsh", "proxy", "patterns", "money", "idle")
+NAMES = (
+    "peers",
+    "retention",
+    "endless",
+    "neighbors",
+    "search",
+    "dsh",
+    "proxy",
+    "start",
+    "patterns",
+    "money",
+    "idle",
+)
 
 
 def main(names):
