@@ -68,6 +68,8 @@ def totals(database: Database, words: str) -> Totals:
 
 def _having(words: str) -> tuple[str, list[str]]:
     """Each of the words stands in the id, the host, or a text of the card."""
-    sought = fold(cards.storable(words)).split()[:_MOST_WORDS]
-    tests = " AND ".join("lower(name) || ' ' || host || ' ' || about LIKE ? ESCAPE '!'" for _ in sought)
-    return f"WHERE {tests}" if sought else "", [f"%{word.translate(_LITERAL)}%" for word in sought]
+    sought = cards.storable(words).split()[:_MOST_WORDS]
+    # An id is not stored folded, so each word is also sought there as it was typed.
+    test = "(lower(name) || ' ' || host || ' ' || about LIKE ? ESCAPE '!' OR name LIKE ? ESCAPE '!')"
+    patterns = [f"%{form.translate(_LITERAL)}%" for word in sought for form in (fold(word), word)]
+    return f"WHERE {' AND '.join([test] * len(sought))}" if sought else "", patterns

@@ -14,6 +14,9 @@ from stepwell.archive.search import Passage, Query, parse
 
 _READ = 200
 """The newest messages that are read for each term."""
+_READ_WHOLE = 5000
+"""And for all of the query. One conversation may hold it hundreds of times, and must not hide the others."""
+_AT_ONCE = 100
 _MOST_TERMS = 40
 _LEAST_CONVERSATIONS = 12
 
@@ -39,17 +42,22 @@ def search(database: Database, text: str, limit: int, user_only: bool) -> list[F
 def _likely(database: Database, db: Connection, query: Query, most: int) -> list[Record]:
     """Of forks that hold the same message, the last used."""
     found: dict[int, Record] = {}
-    for message in _messages(database, db, query):
-        row = db.execute(
-            f"""SELECT {COLUMNS} FROM conversations WHERE id IN
-                  (SELECT conversation FROM entries WHERE message = ? AND position IS NOT NULL)
-                ORDER BY updated DESC LIMIT 1""",
-            (message,),
-        ).fetchone()
-        if row:
-            found.setdefault(row[0], Record(database, *row))
-        if len(found) == most:
-            break
+    messages = _messages(database, db, query)
+    for at in range(0, len(messages), _AT_ONCE):
+        batch = messages[at : at + _AT_ONCE]
+        rows = db.execute(
+            f"""SELECT message, {COLUMNS} FROM
+                  (SELECT message, conversation FROM entries
+                   WHERE message IN ({", ".join("?" * len(batch))}) AND position IS NOT NULL) AS held
+                CROSS JOIN conversations WHERE id = conversation ORDER BY updated + 0""",
+            batch,
+        ).fetchall()
+        holders = {message: row for message, *row in rows}
+        for row in filter(None, map(holders.get, batch)):
+            if row[0] not in found:
+                found[row[0]] = Record(database, *row)
+            if len(found) == most:
+                return list(found.values())
     return list(found.values())
 
 
@@ -65,7 +73,7 @@ def _messages(database: Database, db: Connection, query: Query) -> list[int]:
         scores.update(
             dict.fromkeys(holders, round(100 * term.share * math.log(1 + _READ / (1 + len(holders)))))
         )
-    exact = database.index.anywhere(db, [query.whole], _READ)
-    complete = database.index.anywhere(db, needed[:_MOST_TERMS], _READ) if len(needed) > 1 else []
+    exact = database.index.anywhere(db, [query.whole], _READ_WHOLE)
+    complete = database.index.anywhere(db, needed[:_MOST_TERMS], _READ_WHOLE) if len(needed) > 1 else []
     partial = sorted(scores, key=lambda message: (scores[message], message), reverse=True)
     return list(dict.fromkeys([*exact, *complete, *partial[:_READ]]))

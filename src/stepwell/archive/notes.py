@@ -109,6 +109,8 @@ class Notes:
     preamble: int = 0
     """How many leading system messages come before the first entry."""
     pins: tuple[Pin, ...] = ()
+    pinned: int = 0
+    """The estimate for the pins that the overhead of `shape` includes."""
     unpinned: tuple[str, ...] = ()
     """Hashes of former pins, which a caller's list may still hold."""
     secret: str = ""

@@ -8,7 +8,6 @@ import typer
 
 from stepwell.cli.conversations import Id, found_conversation
 from stepwell.cli.output import keep_log_quiet, say
-from stepwell.errors import InputError
 
 if TYPE_CHECKING:
     from stepwell.engine import Conversation
@@ -40,13 +39,9 @@ def _list(texts: tuple[str, ...]) -> None:
 
 @contextlib.contextmanager
 def _writable(id: str) -> "Iterator[Conversation]":
-    from stepwell.engine import Engine, Host
+    from stepwell.panel.pins import without_its_host
     from stepwell.settings.home import default_home
 
     keep_log_quiet()
-    with found_conversation(id) as record:
-        name, host = record.name, record.host
-    if host == "dsh":
-        raise InputError("DSH keeps a session's pins in its own log; type /pin or /unpin there")
-    with contextlib.closing(Engine(default_home(), Host(host))) as engine:
-        yield engine.conversation(name)
+    with found_conversation(id) as record, without_its_host(default_home(), record) as conversation:
+        yield conversation

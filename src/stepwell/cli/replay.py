@@ -100,7 +100,8 @@ def _one(
         if window is None:
             crowded = estimate(log.system) > _DEFAULT_WINDOW * config.current().threshold_ratio
             window = log.window if crowded and log.window else _DEFAULT_WINDOW
-        done = run.replay(log, window, default_home() if keep else scratch, config, name, server, progress)
+        home = default_home() if keep else scratch
+        done = run.replay(log, window, home, config, name, server, progress, str(file.absolute()))
     return result_of(done, file.name) | {"kept": name if keep else None}
 
 

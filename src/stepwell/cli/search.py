@@ -1,32 +1,69 @@
-"""`stepwell search`."""
+"""`stepwell search`: in one conversation, or in all."""
 
 from dataclasses import asdict
-from typing import Annotated
+from itertools import groupby
+from typing import Annotated, Any
 
 import typer
 
-from stepwell.cli.conversations import AsJson, Id, recall_of
-from stepwell.cli.output import say, write_json
+from stepwell.cli.conversations import AsJson, existing_archive, recall_of
+from stepwell.cli.output import local, say, write_json
+from stepwell.errors import InputError
+from stepwell.wording import Text
 
 
 def search(
-    id: Id,
-    query: Annotated[list[str], typer.Argument(metavar="QUERY", help='Words, a ref, or a "quoted phrase".')],
+    words: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="[ID] QUERY",
+            help='A conversation\'s id, or a beginning that only it has; then words, a ref or a "phrase".',
+        ),
+    ],
+    everywhere: Annotated[bool, typer.Option("--all", help="Search all conversations. Give no id.")] = False,
     limit: Annotated[int, typer.Option(metavar="N", min=1, max=30, help="The most hits.")] = 10,
     user_only: Annotated[bool, typer.Option("--user-only", help="Search only what the user said.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Search a conversation's whole history."""
-    from stepwell.cli.columns import table
+    """Search the whole history of a conversation, or of all."""
+    from stepwell.reading.everywhere import search_all
     from stepwell.reading.recall import INCOMPLETE
 
-    with recall_of(id) as recall:
-        hits = recall.search(" ".join(query), limit, user_only)
+    if everywhere:
+        with existing_archive() as archive:
+            hits = search_all(archive, " ".join(words), limit, user_only)
+    elif words[1:]:
+        with recall_of(words[0]) as recall:
+            hits = [asdict(hit) for hit in recall.search(" ".join(words[1:]), limit, user_only)]
+    else:
+        raise InputError(Text("search.no-query"))
     if as_json:
-        write_json([asdict(hit) for hit in hits])
+        write_json(hits)
     elif hits:
-        say(*table([(hit.ref, f"in {hit.block or 'context'}", hit.speaker, hit.snippet) for hit in hits]))
-        if not any(hit.complete for hit in hits):
+        say(*(_by_conversation(hits) if everywhere else _rows(hits)))
+        if not any(hit["complete"] for hit in hits):
             say(INCOMPLETE)
     else:
         say("No message matches.")
+
+
+def _rows(hits: list[dict[str, Any]]) -> list[str]:
+    from stepwell.cli.columns import table
+
+    return table([(h["ref"], f"in {h['block'] or 'context'}", h["speaker"], h["snippet"]) for h in hits])
+
+
+def _by_conversation(hits: list[dict[str, Any]]) -> list[str]:
+    """In the order of their best hits. Those that hold only some of the words come after all others."""
+    from stepwell.cli.columns import paragraph
+
+    lines: list[str] = []
+    for complete, alike in groupby(sorted(hits, key=lambda h: not h["complete"]), lambda h: h["complete"]):
+        if lines and not complete:
+            lines += ["", local(Text("search.partial"))]
+        grouped: dict[tuple[str, ...], list[dict[str, Any]]] = {}
+        for hit in alike:
+            grouped.setdefault((hit["conversation"], hit["folder"], hit["title"]), []).append(hit)
+        for names, own in grouped.items():
+            lines += [*paragraph(" | ".join(filter(None, names))), *_rows(own)]
+    return lines

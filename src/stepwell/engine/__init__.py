@@ -22,6 +22,7 @@ from stepwell.engine.layout import Place
 from stepwell.engine.lists import Listed
 from stepwell.engine.recognizing import Recognized
 from stepwell.engine.request import Host, Prepared, Refusal, Request
+from stepwell.engine.shown import Part, shown
 from stepwell.engine.steering import Snapshot
 from stepwell.engine.windows import lines_for
 
@@ -40,6 +41,7 @@ __all__ = [
     "LoggedBlock",
     "LoggedCheckpoint",
     "Order",
+    "Part",
     "Place",
     "Prepared",
     "Recognized",
@@ -49,4 +51,5 @@ __all__ = [
     "Surface",
     "Unnamed",
     "lines_for",
+    "shown",
 ]

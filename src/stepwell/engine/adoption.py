@@ -12,6 +12,7 @@ import msgspec
 from stepwell.archive.notes import Pin
 from stepwell.distill.making import make_block
 from stepwell.distill.observer import Summarizer
+from stepwell.engine import folders
 from stepwell.engine.calling import AskWarm
 from stepwell.engine.history import History, shared, take_in
 from stepwell.engine.hold import Hold
@@ -107,6 +108,7 @@ class Log:
     """See `Tower.whole`."""
     parent: str = ""
     subagent: bool = False
+    folder: str = ""
     headroom: int = 0
     tokens: int = 0
     """The host's own count of the context."""
@@ -130,6 +132,7 @@ def follow(hold: Hold, planner: Planner, log: Log, before: Followed) -> Followed
     if known < min(len(chains), len(hold.state.chains)):
         raise DivergedError
     new = take_in(hold, log.history) if known < len(chains) else []
+    folders.note(hold, log.folder, new, log.shape)
     for ref, usage in log.usages:
         sent = log.shape.overhead + earlier + sum(entry.tokens for entry in new if entry.ref < ref)
         planner.count(hold, usage, sent if ref > known else 0)

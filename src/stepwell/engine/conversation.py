@@ -31,7 +31,18 @@ from stepwell.archive.leases import LeaseLostError
 from stepwell.archive.notes import Notes, Restart
 from stepwell.archive.originals import link
 from stepwell.distill.observer import Summarizer
-from stepwell.engine import adoption, billing, lists, pins, reminders, restarts, state, steering, windows
+from stepwell.engine import (
+    adoption,
+    billing,
+    folders,
+    lists,
+    pins,
+    reminders,
+    restarts,
+    state,
+    steering,
+    windows,
+)
 from stepwell.engine.adoption import Followed
 from stepwell.engine.aligning import Alignment, align
 from stepwell.engine.calling import AskWarm
@@ -435,6 +446,7 @@ class Conversation:
 
     def _take_in(self, hold: Hold, request: Request, history: History) -> list[Entry]:
         new, shape = take_in(hold, history), request.shape
+        folders.note(hold, request.folder, new, shape, request.system)
         if self._shared.host.typed_pins and pins.obey(hold, windows.or_assumed(hold, shape)):
             self._planner.rewrite(hold, before_request=True)
         pins.place(hold, new)

@@ -48,8 +48,8 @@ class Planner:
     def reshape(self, hold: Hold, shape: Shape) -> None:
         notes = hold.notes
         if not self.host.keeps_log:
-            ours = pins.cost(notes.pins) + hold.state.standing.cost
-            shape = replace(shape, overhead=shape.overhead + ours)
+            hold.note(pinned=pins.cost(notes.pins))
+            shape = replace(shape, overhead=shape.overhead + hold.notes.pinned + hold.state.standing.cost)
         # Another tokenizer: be careful until it reports.
         if notes.shape and notes.shape.model != shape.model:
             hold.note(scale=max(notes.scale, 1.0), settled=False)

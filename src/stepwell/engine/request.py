@@ -48,6 +48,10 @@ class Request:
     """A hash of the client's name for its session."""
     carried: Callable[[Sequence[Place]], int] | None = None
     """The estimate for what these checkpoints cover and the host sends all the same."""
+    folder: str = ""
+    """Where the agent works, if the host knows; or the file that is replayed."""
+    system: Callable[[], str] = str
+    """The system prompt, which may say where."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -72,6 +72,12 @@ def _answers(text: str) -> str | None:
     return "\n".join(filter(None, lines))
 
 
+def recall_note(message: Raw) -> str:
+    """The text that `read` leaves out, if it is one."""
+    is_note = mapping(message.get("source")).get("kind") == RECALL
+    return Content.of(message.get("content")).text if is_note else ""
+
+
 def returns(message: Raw) -> bool:
     """Rule files and the skill catalogue: each step looks for them by source, and adds what is missing."""
     return mapping(message.get("source")).get("kind") in _RETURNING

@@ -10,7 +10,7 @@ from typing import Any
 from stepwell.archive.record import Record
 from stepwell.archive.store import Archive
 from stepwell.errors import ArchiveError, InputError, NotFoundError, SettingsError, StepwellError
-from stepwell.panel import actions, form, reading, sweeps
+from stepwell.panel import actions, finding, form, pins, reading, sweeps
 from stepwell.panel.live import Live
 from stepwell.panel.reasons import retold
 from stepwell.settings.saved import Config
@@ -51,13 +51,18 @@ class Panel:
         self._archive, self._config, self._live = archive, config, live
         record, settings = self._record, config.current
         self._routes: dict[tuple[str, str], Callable[[Arguments], object]] = {
-            ("GET", "api/conversations"): lambda _: reading.conversations(archive),
+            ("GET", "api/conversations"): lambda _: finding.conversations(archive),
+            ("GET", "api/catalog"): lambda a: finding.catalog(archive, a.get("filter", ""), a.get("page", 1)),
             ("GET", "api/conversation"): lambda a: reading.overview(
                 record(a), settings(), live, a.get("seen")
             ),
             ("GET", "api/block"): lambda a: reading.block(record(a), a.get("block")),
             ("GET", "api/originals"): lambda a: reading.originals(record(a), a.get("first"), a.get("last")),
-            ("GET", "api/search"): lambda a: reading.search(record(a), settings(), a.get("query")),
+            ("GET", "api/around"): lambda a: reading.around(record(a), a.get("ref"), a.get("query", "")),
+            ("GET", "api/request"): lambda a: reading.request(record(a)),
+            ("GET", "api/search"): lambda a: finding.search(record(a), settings(), a.get("query")),
+            ("GET", "api/search-all"): lambda a: finding.search_everywhere(archive, a.get("query")),
+            ("POST", "api/pins"): lambda a: pins.change(config.path.parent, live, record(a), a),
             ("GET", "api/sweeps"): lambda a: sweeps.describe(config.path.parent, archive, a.get("id")),
             ("GET", "api/settings"): lambda a: form.describe(config, self._known(a)),
             ("GET", "api/choices"): lambda _: form.choices(live),

@@ -22,6 +22,9 @@ class Live(Protocol):
     def commit(self, name: str) -> bool:
         """Commit what is ready. False if the conversation is busy and its next step will."""
 
+    def pin(self, name: str, text: str, wanted: bool) -> None:
+        """Add the pin, or remove it."""
+
     def compact_all(self) -> None:
         """Start a sweep now, and return without waiting for it."""
 

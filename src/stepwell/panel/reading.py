@@ -2,35 +2,31 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
-from dataclasses import asdict
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
+from stepwell.archive.originals import Archived
 from stepwell.archive.record import Record, Sample
-from stepwell.archive.store import Archive
+from stepwell.archive.search import marked, parse, readable
+from stepwell.engine import shown
 from stepwell.errors import InputError, NotFoundError
 from stepwell.formats.transcript import write_entry
 from stepwell.panel.live import Live
+from stepwell.panel.pins import keeps_log
 from stepwell.panel.reasons import with_cause_recognised
 from stepwell.reading import status
-from stepwell.reading.recall import Recall
-from stepwell.reading.tools import MOST_HITS
+from stepwell.reading.recall import checked_query
 from stepwell.settings.schema import Settings
 from stepwell.tower.ledger import block_name
-from stepwell.tower.message import ref_name
+from stepwell.tower.message import Message, ref_name
 from stepwell.wording import Text
 
 _PAGE_CHARS = 60_000
 _PAGE_ENTRIES = 50
+_NEIGHBORS = 10
 _MOST_SAMPLES = 600
-
-
-def conversations(archive: Archive) -> list[dict[str, Any]]:
-    """The most recently used first."""
-    return [
-        {"id": c.name, "host": c.host, "title": c.title, "updated": c.updated, "entries": c.entries}
-        for c in archive.listing()
-    ]
 
 
 def overview(record: Record, settings: Settings, live: Live | None, seen: str | None) -> dict[str, Any]:
@@ -71,27 +67,62 @@ def block(record: Record, name: object) -> dict[str, Any]:
     found = record.blocks.get(number := number_of("b", name))
     if found is None:
         raise NotFoundError(Text("block.missing", block=block_name(number)))
-    shown = record.blocks.checkpoint(number)
-    return {"summary": found.summary, "checkpoint": shown and shown.text}
+    checkpoint = record.blocks.checkpoint(number)
+    return {"summary": found.summary, "checkpoint": checkpoint and checkpoint.text}
 
 
 def originals(record: Record, first: object, last: object) -> dict[str, Any]:
     """A page of whole entries, and the ref at which the next page begins."""
     start, end = number_of("m", first), number_of("m", last)
     rewound = not any(record.originals.read(end, end))
-    entries: list[dict[str, str]] = []
+    entries, beyond = _page(record.originals.read(start, end, rewound), _PAGE_ENTRIES)
+    return {"entries": entries, "next": beyond}
+
+
+def around(record: Record, name: object, query: object) -> dict[str, Any]:
+    """A message with the query marked in it, its neighbors in the history, and the refs beyond those."""
+    ref, sought, read = number_of("m", name), parse(checked_query(query)), record.originals.read
+    if (found := next(read(ref, ref), None)) is None:
+        raise NotFoundError(Text("panel.no-message", ref=ref_name(ref)))
+    refs = record.originals.history()[0]
+    at = bisect_left(refs, ref)
+    earlier, later = refs[max(0, at - _NEIGHBORS - 1) : at], refs[at + 1 : at + _NEIGHBORS + 2]
+    before, previous = _page((one for near in reversed(earlier) for one in read(near, near)), _NEIGHBORS)
+    after, following = _page((one for near in later for one in read(near, near)), _NEIGHBORS)
+    entry = _entry(found.ref, found.message)
+    entry["marked"] = marked(entry["text"], sought)._asdict()
+    return {"entries": [*reversed(before), entry, *after], "previous": previous, "next": following}
+
+
+def request(record: Record) -> list[dict[str, Any]]:
+    """What the model sees, in order and in real tokens."""
+    scale = record.notes().scale
+    return [
+        {"kind": part.kind, "tokens": round(part.tokens * scale)}
+        | (_entry(part.ref, part.message) if part.message else {"text": part.text})
+        | ({"block": block_name(part.block)} if part.block else {})
+        for part in shown(record, keeps_log(record))
+    ]
+
+
+def _page(archived: Iterable[Archived], most: int) -> tuple[list[dict[str, Any]], str | None]:
+    """And the first ref that it has no room for."""
+    entries: list[dict[str, Any]] = []
     room = _PAGE_CHARS
-    for archived in record.originals.read(start, end, rewound):
-        if room <= 0 or len(entries) == _PAGE_ENTRIES:
-            return {"entries": entries, "next": ref_name(archived.ref)}
-        text = write_entry(archived.ref, archived.message).partition("\n")[2]
-        entries.append({"ref": ref_name(archived.ref), "origin": archived.message.origin.value, "text": text})
-        room -= len(text)
-    return {"entries": entries, "next": None}
+    for one in archived:
+        if room <= 0 or len(entries) == most:
+            return entries, ref_name(one.ref)
+        entries.append(_entry(one.ref, one.message))
+        room -= len(entries[-1]["text"])
+    return entries, None
 
 
-def search(record: Record, settings: Settings, query: object) -> list[dict[str, Any]]:
-    return [asdict(hit) for hit in Recall(record, settings).search(query, MOST_HITS)]
+def _entry(ref: int, message: Message) -> dict[str, Any]:
+    """Calls and results are as search reads them: without JSON's escapes and a terminal's colors."""
+    calls = tuple(replace(call, arguments=readable(call.arguments)) for call in message.calls)
+    results = tuple(replace(result, text=readable(result.text)) for result in message.results)
+    text = write_entry(ref, replace(message, calls=calls, results=results)).partition("\n")[2]
+    return {"ref": ref_name(ref), "origin": message.origin.value, "text": text, "said": message.said}
 
 
 def number_of(letter: str, name: object) -> int:

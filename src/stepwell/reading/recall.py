@@ -41,6 +41,8 @@ class Hit:
     """Whose words the snippet shows: "user", "model", "tool" or "host notice"."""
     complete: bool = True
     """The message holds all the words of the query."""
+    exact: bool = False
+    """It holds the whole query, to the letter."""
 
     def __str__(self) -> str:
         return f"{self.ref} [{self.speaker}] {self.snippet} (in {self.block or 'context'})"
@@ -76,7 +78,7 @@ class Recall:
         return page.encode(errors="replace").decode()  # Providers refuse a lone surrogate.
 
     def search(self, query: object, limit: object = 10, user_only: bool = False) -> list[Hit]:
-        return self._hits(self._passages(query, limit, user_only), _SNIPPET_WIDTHS[0])
+        return hits_of(self.record, self._passages(query, limit, user_only))
 
     def search_text(self, query: object, limit: object = 10, user_only: bool = False) -> str:
         """Short of room, snippets narrow before any hit goes: a ref is all that `decompress` needs."""
@@ -86,7 +88,7 @@ class Recall:
         warning = [] if any(passage.complete for passage in passages) else [f"[{INCOMPLETE}]"]
         room = max(_LEAST_SEARCH_TOKENS, self._budget(_SEARCH_TOKENS))
         for width in _SNIPPET_WIDTHS:
-            found = [str(hit) for hit in self._hits(passages, width)]
+            found = [str(hit) for hit in hits_of(self.record, passages, width)]
             if tokens.estimate(text := "\n".join([*found, *warning])) <= room:
                 return text
         total = len(found)
@@ -96,20 +98,8 @@ class Recall:
         return "\n".join([*found, *warning, note])
 
     def _passages(self, query: object, limit: object, user_only: bool) -> list[Passage]:
-        if not isinstance(query, str) or len(query) > _QUERY_CHARS:
-            raise InputError(Text("search.bad-query", most=_QUERY_CHARS))
-        most = min(_whole("limit", limit, 1), MOST_HITS)
-        return self.record.originals.search(query, most, self.last, user_only)
-
-    def _hits(self, passages: Iterable[Passage], width: int) -> list[Hit]:
-        preamble = self.record.notes().preamble
-        hits = []
-        for passage in passages:
-            block = self.record.blocks.holding(passage.ref)
-            name = None if block is None else block_name(block)
-            ref, index, speaker = ref_name(passage.ref), passage.position + preamble, SPEAKERS[passage.origin]
-            hits.append(Hit(ref, index, name, passage.snippet(width), speaker, passage.complete))
-        return hits
+        sought, most = checked_query(query), min(_whole("limit", limit, 1), MOST_HITS)
+        return self.record.originals.search(sought, most, self.last, user_only)
 
     def decompress(self, target: object, inline: bool = False, offset: object = 0) -> str:
         start = _whole("offset", offset, 0)
@@ -163,6 +153,23 @@ class Recall:
         page = max(_PAGE_TOKENS, self.settings.inline_max_ratio * lines.real(lines.window))
         size = min(max(wanted or page, page), self.settings.hard_max_tokens) / lines.scale
         return max(_LEAST_TOKENS, min(size, lines.ceiling + lines.overhead - notes.sent))
+
+
+def checked_query(query: object) -> str:
+    if not isinstance(query, str) or len(query) > _QUERY_CHARS:
+        raise InputError(Text("search.bad-query", most=_QUERY_CHARS))
+    return query
+
+
+def hits_of(record: Record, passages: Iterable[Passage], width: int = _SNIPPET_WIDTHS[0]) -> list[Hit]:
+    preamble = record.notes().preamble
+    hits = []
+    for passage in passages:
+        block = record.blocks.holding(passage.ref)
+        name = None if block is None else block_name(block)
+        ref, index, speaker = ref_name(passage.ref), passage.position + preamble, SPEAKERS[passage.origin]
+        hits.append(Hit(ref, index, name, passage.snippet(width), speaker, passage.complete, passage.exact))
+    return hits
 
 
 def _page(parts: Iterable[str], offset: int, room: float, most_chars: int | None) -> str:

@@ -81,9 +81,10 @@ def replay(
     name: str = "replay",
     server: "Server | None" = None,
     progress: Callable[[float, int], None] = lambda done, total: None,
+    file: str = "",
 ) -> Run:
     """The conversation is left in `home` under `name`, unless the replay fails."""
-    script = Script(log, window, config.current(), config.path.parent)
+    script = Script(log, window, config.current(), config.path.parent, file)
     script.lines(config.current())  # Before anything is written to the home.
     run, count = Run(script, server, Meter(script.prices, script.shape.overhead)), len(script.growth)
     total, made = count * (1 if server else 2), run.traffic.requests

@@ -21,13 +21,14 @@ from stepwell.tower.lines import Lines, Shape, draw_lines
 
 
 class Script:
-    def __init__(self, log: Log, window: int, settings: Settings, home: Path) -> None:
+    def __init__(self, log: Log, window: int, settings: Settings, home: Path, file: str = "") -> None:
         """Prices are as they were at the log's end. A log without times gets today's, at peak hours."""
         self.log, self.responses = log, list(responses_in(log.messages))
         if not self.responses:
             raise NoConversationError(
                 "the log holds no response from a model, so it has no request to replay"
             )
+        self.file = file
         self.growth = list(growth_of(log))
         self.shape = Shape(window, 0, tokens.estimate(log.system), log.provider, log.model or "")
         times = log.timeline()
@@ -61,4 +62,4 @@ class Script:
         for message in messages[len(chains) : stop]:
             chains.append(link(chains[-1] if chains else b"", message))
         history = History(chains[:stop], lambda at: Original(messages[at], None, chains[at]))
-        return Request(history, self.shape, summarizer)
+        return Request(history, self.shape, summarizer, folder=self.file)

@@ -6,6 +6,7 @@ conversations contain has no say in the order.
 """
 
 from stepwell.archive.search.finding import Search
+from stepwell.archive.search.marks import marked
 from stepwell.archive.search.passage import Passage, Searchable
 from stepwell.archive.search.pieces import Pieces
 from stepwell.archive.search.query import Kind, Query, Term, parse
@@ -24,6 +25,7 @@ __all__ = [
     "Term",
     "fold",
     "holds",
+    "marked",
     "parse",
     "readable",
 ]

@@ -17,7 +17,7 @@ _ENDING = re.compile(rf"(?:(?<=(.))\1)?(?:{_ENDINGS}){{0,4}}(?![a-z])")
 _LETTER = re.compile(r"[a-z0-9_]")
 
 
-def literally(text: str, folded: str) -> Iterator[int]:
+def literally(text: str, folded: str) -> Iterator[tuple[int, int]]:
     """Where the text stands as it was typed, and not as the middle of a longer word."""
     words = text.split()
     if not all(word in folded for word in words):
@@ -28,7 +28,7 @@ def literally(text: str, folded: str) -> Iterator[int]:
             closes and _LETTER.match(folded, end)
         )
         if not inside:
-            yield start
+            yield start, end
 
 
 def _spans(words: Sequence[str], between: str, folded: str) -> Iterator[tuple[int, int]]:
@@ -43,7 +43,7 @@ def _spans(words: Sequence[str], between: str, folded: str) -> Iterator[tuple[in
 
 
 def holds(term: Term, folded: str) -> bool:
-    return next(_occurrences(term, folded), None) is not None
+    return next(occurrences(term, folded), None) is not None
 
 
 def best_start(text: str, folded: str, whole: Term, weights: Sequence[tuple[Term, float]], width: int) -> int:
@@ -51,9 +51,9 @@ def best_start(text: str, folded: str, whole: Term, weights: Sequence[tuple[Term
     if len(text) <= width:
         return 0
     exact = next(literally(whole.text, folded), None)
-    first, last = _densest(folded, weights) if exact is None else (exact, exact + len(whole.text))
+    first, last = exact or densest(folded, weights)
     lead = max(0, width - (last - first)) // 3
-    return max(0, min(_unfolded(text, folded, first) - lead, len(text) - width))
+    return max(0, min(unfolded(text, folded, first) - lead, len(text) - width))
 
 
 def one_line(text: str, start: int, width: int) -> str:
@@ -61,12 +61,12 @@ def one_line(text: str, start: int, width: int) -> str:
     return "…" * (start > 0) + shown + "…" * (start + width < len(text))
 
 
-def _densest(folded: str, weights: Sequence[tuple[Term, float]]) -> tuple[int, int]:
+def densest(folded: str, weights: Sequence[tuple[Term, float]]) -> tuple[int, int]:
     """The first and last match of the stretch whose different terms weigh the most."""
     marks: list[tuple[int, str, float]] = []
     for term, weight in sorted(weights, key=lambda pair: -pair[1]):
         if len(marks) < _MARKS:
-            marks += [(at, term.text, weight) for at in islice(_occurrences(term, folded), 4 * _MARKS)]
+            marks += [(at, term.text, weight) for at, _ in islice(occurrences(term, folded), 4 * _MARKS)]
     marks.sort()
     inside: Counter[str] = Counter()
     best, found, total, left = 0.0, (0, 0), 0.0, 0
@@ -83,7 +83,7 @@ def _densest(folded: str, weights: Sequence[tuple[Term, float]]) -> tuple[int, i
     return found
 
 
-def _occurrences(term: Term, folded: str) -> Iterator[int]:
+def occurrences(term: Term, folded: str) -> Iterator[tuple[int, int]]:
     """In any word form. SQLite does not tell where it matched, so this comes close to its stemmer."""
     roots = [_root(token) for token in term.tokens]
     loose = []
@@ -92,9 +92,9 @@ def _occurrences(term: Term, folded: str) -> Iterator[int]:
         begins = not (at and "a" <= folded[at - 1] <= "z")
         if not roots[0].isascii() or (begins and _ENDING.match(folded, end)):
             strict = True
-            yield at
+            yield at, end
         else:
-            loose.append(at)
+            loose.append((at, end))
     if not strict:  # Then the match is a part of an identifier.
         yield from loose
 
@@ -104,7 +104,7 @@ def _root(word: str) -> str:
     return root[:-1] if len(root) > 3 and root[-1] == root[-2] and root.isalpha() else root
 
 
-def _unfolded(text: str, folded: str, at: int) -> int:
+def unfolded(text: str, folded: str, at: int) -> int:
     """The place in the text of a place in its folded form, where one character may have become several."""
     if len(text) == len(folded):
         return at

@@ -62,6 +62,8 @@ class Client:
     standing: tuple[Mark, ...] = ()
     rule_files: tuple[str, ...] = ()
     """The line above each of several rule files, with its path as the only group."""
+    folders: tuple[str, ...] = ()
+    """Where it states its working directory, anywhere in a notice or the system prompt, as the only group."""
     passing: tuple[str, ...] = ()
     """Reminders that the client sends again when they matter again."""
     unchanged: tuple[str, ...] = ()

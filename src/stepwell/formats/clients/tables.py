@@ -97,6 +97,7 @@ CLAUDE_CODE = Client(
         Mark(r"## Exited Auto Mode", "other", "auto mode", withdraws=True),
     ),
     rule_files=(r"Contents of ((?=[^\n]{0,500}?(?:[/\\]|\.md))[^\n]{1,500}?)(?: \([^()\n]*\))?:$",),
+    folders=(r"^ - Primary working directory: ([^\n]{1,500})", r"<env>\nWorking directory: ([^\n]{1,500})"),
     passing=(
         r"The (?:TodoWrite tool hasn't|task tools haven't) been used recently",
         r"This is a reminder that your todo list",
@@ -172,11 +173,13 @@ CODEX = Client(
         Mark(r"<tools>\nDeferred tool namespaces", "list", runs_to="</tools>"),
         Mark(r"Approved command prefix saved:", "other"),
     ),
+    folders=(r"<environment_context>(?s:.{0,200}?)<cwd>([^<\n]{1,500})</cwd>",),
     passing=(r"You have \d+ tokens left in this context window",),
 )
 
 OPENCODE = Client(
-    "npm opencode-ai 1.19.6, its parts marked `synthetic`; packages/opencode/src/tool/read.ts",
+    "npm opencode-ai 1.19.6, its system prompt and parts marked `synthetic`; "
+    "packages/opencode/src/tool/read.ts",
     outputs=(r'task(?= id="[^"\n]*" state=")',),
     notices=(
         r"Continue if you have next steps(?:\Z|, or stop and ask)",
@@ -201,11 +204,13 @@ OPENCODE = Client(
         Mark(r'<skill_content name="(?P<name>[^"\n]*)">', "skill", runs_to="</skill_content>"),
     ),
     rule_files=(r"Instructions from: ([^\n]+)",),
+    folders=(r"<env>\n  Working directory: ([^\n]{1,500})",),
     passing=(r"# Plan Mode - System Reminder", r"Your operational mode has changed from"),
 )
 
 PI = Client(
-    "npm @earendil-works/pi-coding-agent 1.10.0, core/messages.js, cli/file-processor.js; pi-ai, text.js",
+    "npm @earendil-works/pi-coding-agent 1.10.0, core/messages.js, core/system-prompt.js, "
+    "cli/file-processor.js; pi-ai, text.js",
     outputs=(r'skill(?= name="[^"\n]*" location=")', r'file(?= name="(?:/|[A-Z]:\\))'),
     summaries=(
         r"The conversation history before this point was compacted",
@@ -218,6 +223,7 @@ PI = Client(
         # It stays, since the section that it cancels is still in the system prompt.
         Mark(r'Removed system prompt section "(?P<name>[^"\n]*)"\.', "other"),
     ),
+    folders=(r"^<cwd>\n([^\n]{1,500})\n</cwd>",),
 )
 
 CLINE_ASKING = "attempt_completion|ask_followup_question|plan_mode_respon(?:d|se)"

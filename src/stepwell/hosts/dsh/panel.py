@@ -51,6 +51,9 @@ class _DshLive:
             conversation.commit_later()
         return False
 
+    def pin(self, name: str, text: str, wanted: bool) -> None:
+        self._ask("panel/pin", session=name, command="pin" if wanted else "unpin", text=text)
+
     def compact_all(self) -> None:
         self.sweeping.compact_all()
 

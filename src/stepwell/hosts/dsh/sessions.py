@@ -144,6 +144,7 @@ class Sessions:
             restock=bool(params.get("restock")),
             parent=params.get("parent") or "",
             subagent=not about["root"],
+            folder=about["folder"],
             tokens=about["tokens"],
         )
         mirror.hand_over(found, params["more"])

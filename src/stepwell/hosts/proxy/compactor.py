@@ -277,6 +277,7 @@ class Compactor:
             subagent=sessions.is_subagent(exchange.headers),
             session=session,
             carried=partial(carried.cost, incoming) if incoming.carried else None,
+            system=incoming.system,
         )
         return request, recognized
 

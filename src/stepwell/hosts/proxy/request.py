@@ -15,6 +15,7 @@ from stepwell.archive.originals import link
 from stepwell.engine import Unnamed
 from stepwell.errors import InputError
 from stepwell.formats import loaded_tools
+from stepwell.formats.content import Content
 from stepwell.formats.fields import Raw, kind, mappings, string
 from stepwell.formats.wires import Wire
 from stepwell.hosts.proxy.scanner import Scanner, dump, load
@@ -92,6 +93,10 @@ class Incoming:
     def fixed(self) -> str:
         """All but the history."""
         return dump([self.fields, self.preamble]).decode()
+
+    def system(self) -> str:
+        given = [Content.of(self.fields.get(name)).text for name in ("system", "instructions")]
+        return "\n".join([*given, *(self.wire.format.read(raw).text for raw in self.preamble)])
 
     def overhead(self) -> tuple[int, int]:
         """The estimate for the system prompt and tools, and their checksum."""

@@ -63,6 +63,10 @@ class ProxyLive:
             self._host.commit(conversation)
             return True
 
+    def pin(self, name: str, text: str, wanted: bool) -> None:
+        conversation = self.engine.conversation(name)
+        (conversation.pin if wanted else conversation.unpin)(text)
+
     def compact_all(self) -> None:
         if self._sweeper.running:
             raise LockedError(Text("sweep.running"))

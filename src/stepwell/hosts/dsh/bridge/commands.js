@@ -1,5 +1,6 @@
 // The recall tools and the slash commands.
 /** @import { Bridge } from './bridge.js' */
+/** @import { Link } from './link.js' */
 /** @import { Notices } from './notices.js' */
 /** @import { Agent, Context, Json } from './types.js' */
 /** @import { Language, Text } from './words.js' */
@@ -127,18 +128,20 @@ export function registerCompactAll(commands, { sidecar }) {
   commands.register({ name: 'compact-all', run });
 }
 
+/** @param {Link} link @param {string} method "pin" or "unpin" @param {string} input */
+export async function changePins(link, method, input) {
+  const answer = await link.ask(method, { text: input }).catch((error) => {
+    throw new Refusal(text(`command.${method}.failed`, { error }));
+  });
+  const said = unlessRefused(answer);
+  link.record(PINS, answer.record);
+  return said;
+}
+
 /** @param {Context} ctx @param {Commands} commands @param {Bridge} bridge */
 export function registerPins(ctx, commands, bridge) {
   /** @param {string} method @returns {Run} */
-  const change = (method) => async (agent, input) => {
-    const link = bridge.link(agent);
-    const answer = await link.ask(method, { text: input }).catch((error) => {
-      throw new Refusal(text(`command.${method}.failed`, { error }));
-    });
-    const said = unlessRefused(answer);
-    link.record(PINS, answer.record);
-    return said;
-  };
+  const change = (method) => async (agent, input) => changePins(bridge.link(agent), method, input);
   /** @type {Run} */
   const list = async (agent) => {
     const { pins } = bridge.link(agent).pins;

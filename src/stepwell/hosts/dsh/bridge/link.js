@@ -84,7 +84,11 @@ export class Link {
       const { events, to } = this.#eventsFrom(from);
       const more = to < session.seq;
       const { system, tools } = this.#fixed();
-      const about = { tokens: this.hostTokens, root: !session.header.origin };
+      const about = {
+        tokens: this.hostTokens,
+        root: !session.header.origin,
+        folder: session.header.cwd ?? '',
+      };
       const delta = { session: session.id, parent, from, to, events, more, route, about };
       const changed = system + tools === this.#sent.fixed ? {} : { system, tools };
       opening ||= from === 0 || more;

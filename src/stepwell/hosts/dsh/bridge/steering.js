@@ -1,6 +1,7 @@
 // What the panel needs from DSH itself: a live agent to act on, the list of models, DSH's own instruction.
 /** @import { Bridge } from './bridge.js' */
 /** @import { Agent, Context, Json } from './types.js' */
+import { changePins } from './commands.js';
 import { Refusal, text } from './words.js';
 
 /** Kept when it failed too, or each poll would send the whole log again. @type {WeakMap<Agent, {state: string, done: Promise<Json>}>} */
@@ -11,6 +12,11 @@ export function offerSteering(ctx, bridge) {
   const { methods } = bridge.sidecar;
   methods['panel/wake'] = async ({ session }) => void (await sync(ctx, bridge, await wake(ctx, session)));
   methods['panel/commit'] = async ({ session }) => commit(ctx, bridge, await wake(ctx, session));
+  methods['panel/pin'] = async ({ session, command, text: input }) => {
+    const agent = await wake(ctx, session);
+    await changePins(bridge.link(agent), command, input);
+    await ctx.sessions.flush(agent.session);
+  };
   methods['panel/models'] = () => models(ctx);
   methods['panel/instruction'] = () => instruction(ctx, bridge).catch(() => '');
 }

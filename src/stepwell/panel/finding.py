@@ -1,0 +1,52 @@
+"""Finding a conversation among all, and a message in one or in all."""
+
+import re
+from dataclasses import asdict
+from typing import Any
+
+from stepwell.archive.catalog import Listing
+from stepwell.archive.record import Record
+from stepwell.archive.search import marked, parse
+from stepwell.archive.store import Archive
+from stepwell.errors import InputError
+from stepwell.reading.everywhere import search_all
+from stepwell.reading.recall import Recall, checked_query
+from stepwell.reading.tools import MOST_HITS
+from stepwell.settings.schema import Settings
+from stepwell.wording import Text
+
+_PAGE = 30
+
+
+def conversations(archive: Archive) -> list[dict[str, Any]]:
+    """The most recently used first."""
+    return [_listed(listing) for listing in archive.listing()]
+
+
+def catalog(archive: Archive, words: object, page: object) -> dict[str, Any]:
+    """One page of those that hold the words, and the sums over all its pages. Past the end, the last."""
+    if not re.fullmatch("[0-9]{1,9}", str(page)):
+        raise InputError(Text("panel.bad-page", page=f"{page!r:.40}"))
+    totals = archive.totals(sought := checked_query(words))
+    pages = max(1, -(-totals.conversations // _PAGE))
+    number = max(1, min(int(str(page)), pages))
+    listed = archive.listing(sought, (number - 1) * _PAGE, _PAGE)
+    return {"listed": list(map(_listed, listed)), "page": number, "pages": pages, "totals": asdict(totals)}
+
+
+def _listed(listing: Listing) -> dict[str, Any]:
+    facts = {"id": listing.name, "host": listing.host, "updated": listing.updated, "entries": listing.entries}
+    return facts | asdict(listing.card)
+
+
+def search(record: Record, settings: Settings, query: object) -> list[dict[str, Any]]:
+    return _marked([asdict(hit) for hit in Recall(record, settings).search(query, MOST_HITS)], query)
+
+
+def search_everywhere(archive: Archive, query: object) -> list[dict[str, Any]]:
+    return _marked(search_all(archive, query, MOST_HITS), query)
+
+
+def _marked(hits: list[dict[str, Any]], query: object) -> list[dict[str, Any]]:
+    sought = parse(str(query))
+    return [hit | {"marked": marked(hit["snippet"], sought)._asdict()} for hit in hits]

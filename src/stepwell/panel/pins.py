@@ -1,0 +1,44 @@
+"""Adding and removing pins. That needs no model, so only a host whose log is the record must be running."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from stepwell.archive.record import Record
+from stepwell.engine import Conversation, Engine, Host
+from stepwell.errors import InputError, NotFoundError
+from stepwell.panel.live import Live
+from stepwell.wording import Text
+
+
+def keeps_log(record: Record) -> bool:
+    return record.host == "dsh"
+
+
+def change(home: Path, live: Live | None, record: Record, request: Mapping[str, Any]) -> dict[str, list[str]]:
+    """A pin is named by its text, since the numbers shift when another page removes one."""
+    wanted = "add" in request
+    text = request.get("add" if wanted else "remove")
+    if not isinstance(text, str):
+        raise InputError(Text("panel.bad-pin"))
+    if not wanted and text not in _texts(record):
+        raise NotFoundError(Text("pin.missing"))
+    if live and live.engine.host.name == record.host:
+        live.pin(record.name, text, wanted)
+    else:
+        with without_its_host(home, record) as conversation:
+            (conversation.pin if wanted else conversation.unpin)(text)
+    return {"pins": _texts(record)}
+
+
+@contextlib.contextmanager
+def without_its_host(home: Path, record: Record) -> Iterator[Conversation]:
+    if keeps_log(record):
+        raise InputError(Text("pin.in-log"))
+    with contextlib.closing(Engine(home, Host(record.host))) as engine:
+        yield engine.conversation(record.name)
+
+
+def _texts(record: Record) -> list[str]:
+    return [pin.text for pin in record.notes().pins]
