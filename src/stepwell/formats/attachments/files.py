@@ -124,7 +124,14 @@ def _extracted(kind: str, data: bytes) -> tuple[list[Raw], bool]:
     """The findings, and whether they are all."""
     command = [sys.executable, "-P", extract.__file__, kind]
     try:
-        done = subprocess.run(command, input=data, capture_output=True, timeout=_PATIENCE, check=False)
+        done = subprocess.run(
+            command,
+            input=data,
+            capture_output=True,
+            timeout=_PATIENCE,
+            check=False,
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+        )
         printed, whole, cause = done.stdout, done.returncode == 0, done.stderr[-300:].decode(errors="replace")
     except subprocess.TimeoutExpired as late:
         printed, whole, cause = late.stdout or b"", False, ""
