@@ -114,7 +114,7 @@ def test_a_hit_leads_to_the_exact_original(home):
 
 
 def test_nothing_found_is_said(home):
-    assert stepwell(home, "search", "alps", "8150").out == "No message matches.\n"
+    assert stepwell(home, "search", "alps", "8150").out.splitlines() == ["No message matches."]
     assert "no block b09999" in stepwell(home, "decompress", "alpha", "b9999").error
 
 

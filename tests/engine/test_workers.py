@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import random
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -177,7 +178,7 @@ def test_a_conversation_is_forgotten_under_a_worker_whose_summaries_do_not_bring
         assert well.conversation("talk").fit([user("Anew.")]) == [user("Anew.")] == exported(tmp_path)
 
 
-@pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="descriptors are counted in /proc")  # noqa: PTH112
+@pytest.mark.skipif(sys.platform != "linux", reason="descriptors are counted in /proc")
 def test_waiting_conversations_hold_no_file_and_their_queue_is_bounded(tmp_path, monkeypatch):
     def descriptors():
         return sum(str(tmp_path) in os.path.realpath(entry.path) for entry in os.scandir("/proc/self/fd"))
