@@ -8,13 +8,12 @@ from pathlib import Path
 
 _ROOTS = ("stepwell.hosts.dsh.sidecar", "stepwell.distill.client")
 """The sidecar, and the observer's HTTP client."""
+_NEVER_IMPORTED = {"tzdata"}
+"""`zoneinfo` finds it by itself."""
 
 
 def needed(dependencies: list[str], package: Path) -> list[str]:
-    """All but those that are imported, and only by modules that the sidecar cannot reach.
-
-    So one that no module names is kept: `zoneinfo` finds tzdata by itself.
-    """
+    """Those that a module within the sidecar's reach imports. They must be installed here."""
     files = {_module_of(path.relative_to(package.parent)): path for path in package.rglob("*.py")}
     trees = {module: ast.parse(path.read_bytes()) for module, path in files.items()}
     imports = {module: set(_imports(tree)) for module, tree in trees.items()}
@@ -25,13 +24,9 @@ def needed(dependencies: list[str], package: Path) -> list[str]:
         pending |= (named & files.keys()) - reached
 
     providers = packages_distributions()
-
-    def distributions(modules: set[str]) -> set[str]:
-        names = set().union(*(imports[module] for module in modules))
-        return {_canonical(provider) for name in names for provider in providers.get(name, [])}
-
-    unneeded = distributions(set(files)) - distributions(reached)
-    return [dependency for dependency in dependencies if _canonical(dependency) not in unneeded]
+    names = set().union(*(imports[module] for module in reached))
+    used = {_canonical(provider) for name in names for provider in providers.get(name, [])} | _NEVER_IMPORTED
+    return [dependency for dependency in dependencies if _canonical(dependency) in used]
 
 
 def _module_of(path: Path) -> str:

@@ -22,6 +22,8 @@ from conda import Package, install_python
 from needs import needed
 from targets import OLDEST_MACOS, PYTHON, Target
 
+lief.disable_leak_warning()  # Or it lists its own objects when the process ends.
+
 ROOT = Path(__file__).parents[1]
 _SOURCE = ROOT / "src" / "stepwell"
 

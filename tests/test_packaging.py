@@ -14,7 +14,16 @@ from support.dsh_user import read_json, write
 from support.packaged import ROOT
 from targets import TARGETS
 
-DEPENDENCIES = ["PyYAML>=6", "genai_prices", "msgspec", "rich", "typer>=0.16", "tzdata", "zstandard"]
+DEPENDENCIES = [
+    "PyYAML>=6",
+    "genai_prices",
+    "msgspec",
+    "rich",
+    "tinytag",
+    "typer>=0.16",
+    "tzdata",
+    "zstandard",
+]
 LAUNCH = """
 const [platform, arch] = process.argv.slice(1);
 Object.defineProperties(process, { platform: { value: platform }, arch: { value: arch } });
@@ -43,10 +52,11 @@ def test_a_dependency_is_left_out_only_if_the_sidecar_cannot_reach_it(tmp_path):
     assert needed(DEPENDENCIES, tmp_path / "stepwell") == ["PyYAML>=6", "genai_prices", "msgspec", "tzdata"]
 
 
-def test_the_real_sidecar_needs_no_terminal():
+def test_the_real_sidecar_needs_no_terminal_and_no_metrics():
     dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
     kept = " ".join(needed(dependencies, ROOT / "src" / "stepwell"))
-    assert "typer" not in kept and all(name in kept for name in ("aiohttp", "genai-prices", "pypdfium2"))
+    assert not any(name in kept for name in ("typer", "rich", "prometheus"))
+    assert all(name in kept for name in ("aiohttp", "genai-prices", "pypdfium2", "tzdata"))
 
 
 @pytest.fixture
