@@ -50,7 +50,7 @@ def faults(path, source):
         if top != "stepwell" or (part == own and own != "hosts"):
             continue
         if part == own:
-            if inner[0] not in (Path(path).parts[1].removesuffix(".py"), "library"):
+            if inner[0] not in (Path(path).parts[1].removesuffix(".py"), "library", "arranging"):
                 yield f"one host imports another: {name}"
         elif not any(part in layer for layer in LAYERS[:level]):
             yield f"{own} imports outward: {name}"

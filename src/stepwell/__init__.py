@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 from stepwell.errors import StepwellError
 
 if TYPE_CHECKING:
+    from stepwell.hosts.library.async_well import AsyncStepwell
     from stepwell.hosts.library.well import Stepwell
 
-__all__ = ["Stepwell", "StepwellError"]
+__all__ = ["AsyncStepwell", "Stepwell", "StepwellError"]
 
 
 def __getattr__(name: str) -> object:
@@ -20,4 +21,8 @@ def __getattr__(name: str) -> object:
         from stepwell.hosts.library.well import Stepwell
 
         return Stepwell
+    if name == "AsyncStepwell":
+        from stepwell.hosts.library.async_well import AsyncStepwell
+
+        return AsyncStepwell
     raise AttributeError(f"module 'stepwell' has no attribute {name!r}")

@@ -93,6 +93,8 @@ class Conversation:
         self._lock = threading.Lock()
         self._state: State | None = None
         self._reading = lists.Reading()
+        self._blind = False
+        """A request was laid out while the archive was away, so its view is not the stored one."""
         self._alignment = Alignment()
         self._listener: Listener | None = None
         self._jobs = Jobs(
@@ -114,6 +116,8 @@ class Conversation:
             if not rewinds and not continues(history.chains, hold.state):
                 raise OtherHistoryError
             new = self._take_in(hold, request, history)
+            if self._blind:
+                self._planner.rewrite(hold, before_request=True)
             planned = None
             if in_force(request.shape, hold.notes, hold.settings) and not self._repeats(hold):
                 planned = self._planner.plan(hold, Occasion.REQUEST, new=new)
@@ -123,7 +127,9 @@ class Conversation:
             fits = not (planned and self._planner.automatic(hold)) or self._fits(hold)
             return replace(prepared, plan=planned, fits=fits)
 
-        return self._holding(prepare, create=True, tenant=request.shape.tenant)
+        prepared = self._holding(prepare, create=True, tenant=request.shape.tenant)
+        self._blind = False
+        return prepared
 
     def aligned(self, history: Unnamed, known: int) -> Alignment | None:
         """For a history that shares that many messages exactly, and may vary the rest."""
@@ -153,6 +159,7 @@ class Conversation:
         try:
             found = self._current()
         except UnreachableError:
+            self._blind = True
             if self._state is None:
                 raise
             # Another worker may have committed since, and thinking is signed against the view that it made.

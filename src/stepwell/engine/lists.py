@@ -1,7 +1,7 @@
 """Reading a program's list of messages as a history. The list may be an earlier result of ours, added to."""
 
 import copy
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -33,13 +33,17 @@ class Listed:
     """It may hold checkpoints, pins and clipped copies from an earlier result."""
     first: int = 0
     """The index of the first of them in the program's own list."""
+    thoughtless: Callable[[Raw], Raw] | None = None
+    """Gives an answer without its thinking, where an earlier result may have held it so."""
+    ends: list[int] = field(default_factory=list)
+    """Filled in when it is read: how long the history is after each of the messages."""
 
 
 @dataclass(frozen=True, slots=True)
 class Reading:
     """What a list came to. The last is kept, so that one which only adds to it is compared and not hashed.
 
-    It says nothing of what the archive holds, so no fault can make it wrong.
+    Only what the archive has come to hold of it is used again, so no fault can make it wrong.
     """
 
     seen: list[Any] = field(default_factory=list)
@@ -49,6 +53,8 @@ class Reading:
     chains: list[bytes] = field(default_factory=list)
     echoes: frozenset[int] = frozenset()
     """The indexes of messages of ours."""
+    originals: dict[int, Any] = field(default_factory=dict)
+    """What some of those stand for, by position, once it has been read."""
 
     def history(self, listed: Listed, state: State) -> History:
         def original(position: int) -> Original:
@@ -62,17 +68,24 @@ class Reading:
         index = bisect_left(self.ends, position + 1)
         if index not in self.echoes:
             return listed.messages[index]
-        return next(state.record.originals.read(state.refs[position], state.refs[position])).raw
+        ref = state.refs[position]
+        if position not in self.originals:
+            self.originals[position] = next(state.record.originals.read(ref, ref)).raw
+        original, given = self.originals[position], listed.messages[index]
+        # Thinking that we had no cause to take out was dropped by the program, and stays so.
+        if ref > state.notes.rewritten and _lacks_only_thinking(listed, plain(given), original):
+            return given
+        return copy.deepcopy(original)
 
 
 def read(listed: Listed, state: State, last: Reading) -> Reading:
     messages, pace = listed.messages, Pace()
-    same = _unchanged(messages, last.seen)
     # A message of ours stands for part of the archive's history, which another worker may have rewound.
-    known = shared(last.chains, state)
-    same = min([same, *(index for index in last.echoes if last.ends[index] > known)])
+    # And while the archive was away, another worker's checkpoints may have been taken for new messages.
+    same = min(_unchanged(messages, last.seen), bisect_right(last.ends, shared(last.chains, state)))
     seen, ends = last.seen[:same], last.ends[:same]
     chains, echoes = last.chains[: ends[-1] if ends else 0], {index for index in last.echoes if index < same}
+    originals = {at: raw for at, raw in last.originals.items() if at < len(chains)}
     for index in range(same, len(messages)):
         try:
             raw = plain(messages[index])
@@ -86,7 +99,7 @@ def read(listed: Listed, state: State, last: Reading) -> Reading:
         aligned = not chains or state.chains[at - 1 : at] == (chains[-1],)
         covered = None
         if message and listed.echoes:
-            covered = _stands_for(state, raw, message, at if aligned else None)
+            covered = _stands_for(listed, state, raw, message, at if aligned else None)
         if covered is None:
             chains.append(chain)
         else:
@@ -94,7 +107,8 @@ def read(listed: Listed, state: State, last: Reading) -> Reading:
             chains += state.chains[at : at + covered]
         ends.append(len(chains))
         pace.rest()
-    return Reading(seen, ends, chains, frozenset(echoes))
+    listed.ends[:] = ends
+    return Reading(seen, ends, chains, frozenset(echoes), originals)
 
 
 def _unchanged(messages: Sequence[Any], seen: list[Any]) -> int:
@@ -107,7 +121,7 @@ def _unchanged(messages: Sequence[Any], seen: list[Any]) -> int:
         return 0
 
 
-def _stands_for(state: State, raw: Raw, message: Message, position: int | None) -> int | None:
+def _stands_for(listed: Listed, state: State, raw: Raw, message: Message, position: int | None) -> int | None:
     """If an earlier result of ours had this message at that position, how many entries it stood for."""
     if pins.is_shown(message.text, state.notes):
         return 0
@@ -123,4 +137,16 @@ def _stands_for(state: State, raw: Raw, message: Message, position: int | None) 
     if message.text.startswith(ours.RECALLED):
         return 0 if next(state.record.originals.read(ref, ref)).note == message.text else None
     marks = (found for part in message.parts() for mark in _MARKS for found in mark.findall(part))
-    return 1 if any(int(found) == ref for found in marks) else None
+    if any(int(found) == ref for found in marks):
+        return 1
+    if listed.thoughtless and raw.get("role") == "assistant":
+        return (
+            1 if _lacks_only_thinking(listed, raw, next(state.record.originals.read(ref, ref)).raw) else None
+        )
+    return None
+
+
+def _lacks_only_thinking(listed: Listed, raw: Raw, original: Raw) -> bool:
+    if listed.thoughtless is None or not isinstance(original.get("content"), list):
+        return False
+    return listed.identity(raw) == listed.identity(listed.thoughtless(original))

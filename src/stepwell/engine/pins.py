@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from stepwell.archive.notes import Notes, Pin
 from stepwell.engine.hold import Hold
 from stepwell.errors import InputError, NotFoundError
+from stepwell.formats.ours import PINNED
 from stepwell.tower import tokens
 from stepwell.tower.message import Entry, Origin
 from stepwell.tower.view import Step, entries_of
@@ -16,7 +17,6 @@ from stepwell.wording.typed import half_width
 
 log = logging.getLogger(__name__)
 
-_LABEL = "[Pinned by the user; it stays in force] "
 _MOST_CHARS = 2000
 _SHARE = 0.1
 _REMEMBERED = 100
@@ -24,7 +24,7 @@ _COMMAND = re.compile(r"\s*/(pin|unpin)(?:\s|\Z)")
 
 
 def shown(pin: Pin) -> str:
-    return _LABEL + pin.text
+    return PINNED + pin.text
 
 
 def cost(pins: Iterable[Pin]) -> int:
@@ -33,7 +33,7 @@ def cost(pins: Iterable[Pin]) -> int:
 
 def is_shown(text: str, notes: Notes) -> bool:
     """Whether a message is one that stood for a pin of this conversation, now or earlier."""
-    if not text.startswith(_LABEL):
+    if not text.startswith(PINNED):
         return False
     return any(shown(pin) == text for pin in notes.pins) or tokens.fingerprint(text) in notes.unpinned
 

@@ -59,6 +59,10 @@ def note(text: str) -> Raw:
     return {"role": "user", "content": [{"type": "text", "text": text}]}
 
 
+def marked(note: Raw, mark: Raw) -> Raw:
+    return {**note, "content": [{**note["content"][0], "cache_control": mark}]}
+
+
 def with_ending(raw: Raw, text: str) -> Raw:
     return content.with_ending(raw, "content", text)
 

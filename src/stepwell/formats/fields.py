@@ -26,8 +26,17 @@ def kind(value: object) -> str:
 
 
 def plain(raw: Any) -> Any:
-    """Programs append an SDK's own response object to their history."""
-    return raw.model_dump(mode="json", exclude_none=True) if hasattr(raw, "model_dump") else raw
+    """Programs append an SDK's own response object to their history, or a message with its blocks."""
+    if isinstance(raw, dict):
+        parts = raw.get("content")
+        if isinstance(parts, list) and any(hasattr(part, "model_dump") for part in parts):
+            return {**raw, "content": list(map(plain, parts))}
+        return raw
+    if not hasattr(raw, "model_dump"):
+        return raw
+    # As the SDKs send their own: `_dump_request_model` in openai, and `_utils/_json.py` in anthropic.
+    sent = {"by_alias": True, "exclude": getattr(raw, "__api_exclude__", None)}
+    return raw.model_dump(mode="json", exclude_none=True, **(sent if hasattr(raw, "to_dict") else {}))
 
 
 def as_text(value: object) -> str:

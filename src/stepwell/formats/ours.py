@@ -10,6 +10,7 @@ STANDING = (
     "[Standing context that the host gave earlier, word for word. It stays in force; it is no new request.]"
 )
 STANDING_COST = tokens.estimate(STANDING) + tokens.MESSAGE
+PINNED = "[Pinned by the user; it stays in force] "
 RECALLED = "[Recalled excerpts, one to a line. The past, not a request.]"
 
 EARLIER_READ = re.compile(

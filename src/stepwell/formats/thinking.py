@@ -9,10 +9,11 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from stepwell.formats.anthropic import DROP_SPOILED
+from stepwell.formats.anthropic import DROP_SPOILED, note
 from stepwell.formats.fields import Raw, kind
 
 _BOUND = "bound to a different conversation"
+_GO_ON = "[The context was rearranged here. This is no new request: go on with the work.]"
 _AGAINST_A_REMEDY = re.compile(r"block_binding|thinking-binding|anthropic-beta|passed back|reasoning_content")
 
 
@@ -30,6 +31,8 @@ class Remedy:
     """The positions of the messages that are to go without their thinking."""
     setting: Raw | None = None
     """Or the `thinking` field that has the provider drop it."""
+    open_turn: int | None = None
+    """Where that field cannot be set: the message whose results are to be followed by the `closing`."""
 
     def __bool__(self) -> bool:
         return bool(self.stripped or self.setting)
@@ -64,4 +67,9 @@ def remedy(turns: Mapping[int, Turn], setting: Raw | None) -> Remedy:
     settable = setting is not None and "block_binding" not in setting and kind(setting) != "disabled"
     if turns[max(turns)].calls and settable:
         return Remedy(setting={"type": "adaptive", **(setting or {}), "block_binding": DROP_SPOILED})
-    return Remedy(spoiled)
+    return Remedy(spoiled, open_turn=max(turns) if turns[max(turns)].calls and setting is None else None)
+
+
+def closing() -> list[Raw]:
+    """An answer and a message of the user's. The turn before them is over, so it needs no thinking."""
+    return [{"role": "assistant", "content": [{"type": "text", "text": "…"}]}, note(_GO_ON)]

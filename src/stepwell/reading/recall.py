@@ -27,6 +27,7 @@ _LEAST_SEARCH_TOKENS = 400
 _SNIPPET_WIDTHS = (240, 100, 40)
 _FOOTER_TOKENS = 30
 INCOMPLETE = "No hit holds all the words."
+UNREADABLE = "Error: the history cannot be read just now. Go on without it, or try again later."
 
 
 @dataclass(frozen=True, slots=True)

@@ -40,9 +40,11 @@ def test_the_public_names(well):
         return {name for name in dir(value) if not name.startswith("_")}
 
     released = {"fit", "record_usage", "search", "decompress", "pin"}
-    assert stepwell.__all__ == ["Stepwell", "StepwellError"]
-    assert public(well) == {"conversation", "wait", "close"}
-    assert public(well.conversation("a")) == {*released, "pins", "unpin", "refused"}
+    added = {"pins", "unpin", "refused", "tools", "call_tool", "status"}
+    assert stepwell.__all__ == ["AsyncStepwell", "Stepwell", "StepwellError"]
+    for one in (well, stepwell.AsyncStepwell(window=16_000)):
+        assert public(one) == {"conversation", "conversations", "forget", "wait", "close"}
+        assert public(one.conversation("a")) == released | added
 
 
 @pytest.mark.parametrize("ask_model", [plain, coroutine, lambda prompt: coroutine(prompt), None])

@@ -3,10 +3,10 @@
 import asyncio
 import logging
 import os
-import threading
 import weakref
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
@@ -19,14 +19,15 @@ from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from stepwell.engine import Conversation, Engine, Host, Listed, Prepared, Request
-from stepwell.errors import InputError, NotFoundError, StepwellError, WindowError
+from stepwell.errors import ArchiveError, InputError, NotFoundError, StepwellError, WindowError
 from stepwell.formats import chat
 from stepwell.hosts.langchain import models
 from stepwell.hosts.langchain.applying import applied
 from stepwell.hosts.langchain.messages import as_chat, read, split
 from stepwell.hosts.langchain.threads import conversation_name
 from stepwell.hosts.library.arguments import check_window, configured, count
-from stepwell.reading.recall import Recall
+from stepwell.hosts.library.opening import Opening
+from stepwell.reading.recall import UNREADABLE, Recall
 from stepwell.reading.tools import TOOLS
 from stepwell.tower import tokens
 from stepwell.tower.lines import Shape
@@ -49,7 +50,8 @@ class StepwellMiddleware(AgentMiddleware[Any, Any, Any]):
 
     `model` writes the summaries; by default the agent's own does. `window` is the context window of the
     agent's model, by default from its profile, and `reserve` the room kept for its output, in tokens.
-    Any setting can be given in snake_case, and beats the saved one.
+    `archive` is the URL of a PostgreSQL database. Any setting can be given in snake_case, and beats the
+    saved one.
     """
 
     def __init__(
@@ -59,6 +61,7 @@ class StepwellMiddleware(AgentMiddleware[Any, Any, Any]):
         window: int | None = None,
         reserve: int = 0,
         home: str | os.PathLike[str] | None = None,
+        archive: str | None = None,
         **settings: Any,
     ) -> None:
         count("reserve", reserve)
@@ -66,11 +69,12 @@ class StepwellMiddleware(AgentMiddleware[Any, Any, Any]):
             check_window(window, reserve)
         if not (model is None or isinstance(model, str) or hasattr(model, "invoke")):
             raise InputError(f"model must be a chat model or its name, not {type(model).__name__}")
-        self._home, self._config = configured(home, settings)
+        folder, self._config = configured(home, settings)
         self._model = init_chat_model(model) if isinstance(model, str) else model
         self._window, self._reserve = window, reserve
-        self._lock = threading.Lock()
-        self._engine: Engine | None = None
+        # On first use, so that an archive which cannot be opened costs compaction and not the agent.
+        self._engine = Opening(partial(Engine, folder, _HOST, self._config, archive=archive))
+        weakref.finalize(self, _retire, self._engine)
         self.tools = [self._tool(tool) for tool in TOOLS]
 
     def wrap_model_call(
@@ -103,30 +107,27 @@ class StepwellMiddleware(AgentMiddleware[Any, Any, Any]):
 
     def wait(self) -> None:
         """Until no summary is being written. A script calls this before it ends, to keep them."""
-        if engine := self._engine:
+        if engine := self._engine.opened:
             engine.wait()
 
     def close(self) -> None:
         """Running summary calls are abandoned. The next request opens the archive again."""
-        with self._lock:
-            engine, self._engine = self._engine, None
-        if engine:
+        if engine := self._engine.take():
             engine.close()
 
-    def _opened(self) -> Engine:
-        """On first use, so that a home which cannot be opened costs compaction and not the agent."""
-        if engine := self._engine:
-            return engine
-        with self._lock:
-            if self._engine is None:
-                self._engine = Engine(self._home, _HOST, self._config)
-                weakref.finalize(self, self._engine.retire)
-            return self._engine
-
     def _conversation(self, request: ModelRequest[Any]) -> Conversation:
-        return self._opened().conversation(conversation_name(request.state["messages"]))
+        return self._engine.get().conversation(conversation_name(request.state["messages"]))
 
     def _fit(self, request: ModelRequest[Any]) -> _Fitted:
+        try:
+            archive = self._engine.get().archive
+        except Exception as error:
+            _warn("the history is sent as it is", error)
+            return _Fitted(request)
+        with archive.hurrying():
+            return self._laid_out(request)
+
+    def _laid_out(self, request: ModelRequest[Any]) -> _Fitted:
         try:
             prepared = self._conversation(request).prepare(self._request(request))
             return _Fitted(*applied(request, prepared), prepared)
@@ -194,10 +195,15 @@ class StepwellMiddleware(AgentMiddleware[Any, Any, Any]):
     def _tool(self, tool: dict[str, Any]) -> BaseTool:
         def recall(runtime: ToolRuntime[Any, Any], **arguments: Any) -> str:
             try:
-                record = self._opened().archive.find(conversation_name(runtime.state["messages"]))
-                if record is None:
-                    raise NotFoundError("nothing of this conversation has been stored")
-                return Recall(record, self._config.current()).answer(tool["name"], arguments)
+                archive = self._engine.get().archive
+                with archive.hurrying():
+                    record = archive.find(conversation_name(runtime.state["messages"]))
+                    if record is None:
+                        raise NotFoundError("nothing of this conversation has been stored")
+                    return Recall(record, self._config.current()).answer(tool["name"], arguments)
+            except ArchiveError as error:
+                _warn("a recall tool failed", error)
+                raise ToolException(UNREADABLE) from error
             except StepwellError as error:
                 raise ToolException(f"Error: {error}") from error
 
@@ -208,6 +214,11 @@ class StepwellMiddleware(AgentMiddleware[Any, Any, Any]):
             func=recall,
             handle_tool_error=True,
         )
+
+
+def _retire(engine: Opening[Engine]) -> None:
+    if engine.opened:
+        engine.opened.retire()
 
 
 def _warn(outcome: str, error: Exception) -> None:

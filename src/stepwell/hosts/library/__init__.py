@@ -1,1 +1,1 @@
-"""The Python interface: a host like any other, whose messages are OpenAI chat dicts."""
+"""The Python interface: a host like any other, whose messages are a program's own list."""

@@ -1,4 +1,4 @@
-"""The arguments that `Stepwell` and the LangChain middleware have in common."""
+"""The arguments that `Stepwell`, `AsyncStepwell` and the LangChain middleware have in common."""
 
 import os
 from collections.abc import Mapping
@@ -20,6 +20,13 @@ def count(name: str, value: object) -> int:
 def check_window(window: object, reserve: object) -> None:
     if count("reserve", reserve) >= count("window", window):
         raise InputError(f"reserve={reserve} leaves nothing of window={window}")
+
+
+def check_model(model: object, summarize: object) -> None:
+    if summarize is not None and not callable(summarize):
+        raise InputError(f"summarize must be a function from prompt to text, not {type(summarize).__name__}")
+    if not isinstance(model, str):
+        raise InputError(f"model must be a model's name, not {type(model).__name__}")
 
 
 def configured(home: object, settings: Mapping[str, object]) -> tuple[Path, Config]:

@@ -31,7 +31,7 @@ def summarizer_of(summarize: Summarize) -> Summarizer:
 async def called(call: Callable[[], _T | Awaitable[_T]], blocks: bool = True) -> _T:
     """A program's own call to its model. Whatever it raises becomes a SummaryError."""
     try:
-        result = await _in_thread(call) if blocks else call()
+        result = await in_thread(call) if blocks else call()
         return await result if isinstance(result, Awaitable) else result
     except SummaryError:
         raise
@@ -39,7 +39,7 @@ async def called(call: Callable[[], _T | Awaitable[_T]], blocks: bool = True) ->
         raise SummaryError(f"{type(error).__name__}: {error}", _retry_after(error)) from error
 
 
-def _in_thread(call: Callable[[], _T]) -> Awaitable[_T]:
+def in_thread(call: Callable[[], _T], name: str = "stepwell-summarize") -> "asyncio.Future[_T]":
     """A daemon thread, not a pool: a call that never returns must not keep the program from ending."""
     result: Future[_T] = Future()
 
@@ -51,7 +51,7 @@ def _in_thread(call: Callable[[], _T]) -> Awaitable[_T]:
                 plain = isinstance(error, Exception) and not isinstance(error, StopIteration)
                 result.set_exception(error if plain else RuntimeError(repr(error)))
 
-    threading.Thread(target=work, name="stepwell-summarize", daemon=True).start()
+    threading.Thread(target=work, name=name, daemon=True).start()
     return asyncio.wrap_future(result)
 
 

@@ -1,34 +1,40 @@
 """`Stepwell` and its conversations. All that is public here stays working for good."""
 
+import contextlib
+import json
 import logging
 import os
 import weakref
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self, TypeVar
 
-from stepwell.archive import codec
 from stepwell.archive.database import interruptible
+from stepwell.archive.record import Record
 from stepwell.archive.store import checked
 from stepwell.engine import Conversation, Engine, Host
-from stepwell.errors import ArchiveError, InputError, NotFoundError
-from stepwell.formats.loaded_tools import in_context
+from stepwell.errors import ArchiveError, InputError, NotFoundError, StepwellError
+from stepwell.formats.wires import MESSAGES, Wire
 from stepwell.hosts.library import fitting
-from stepwell.hosts.library.arguments import check_window, configured, count
+from stepwell.hosts.library.arguments import check_model, check_window, configured, count
+from stepwell.hosts.library.formats import FormatName, recall_tools, wire_named
 from stepwell.hosts.library.summarizer import Summarize, summarizer_of
-from stepwell.reading.recall import Hit, Recall
+from stepwell.reading.recall import UNREADABLE, Hit, Recall
+from stepwell.reading.status import describe
 from stepwell.tower.lines import Shape
 from stepwell.tower.usage import Usage
 
 log = logging.getLogger(__name__)
 
+_T = TypeVar("_T")
+
 
 class Stepwell:
-    """Conversations in one home, for one model.
+    """Conversations in one archive, for one model.
 
     `window` is the model's context window and `reserve` the room kept for its output, in tokens.
     `summarize` turns a prompt into text, plain or async, and raises on failure; without it, blocks are
-    digests. `model` names it, for `modelPolicies`. Any setting can be given in snake_case, and beats the
-    saved one.
+    digests. `model` names it, for `modelPolicies`. `archive` is the URL of a PostgreSQL database. Any setting
+    can be given in snake_case, and beats the saved one.
     """
 
     def __init__(
@@ -43,21 +49,31 @@ class Stepwell:
         **settings: Any,
     ) -> None:
         check_window(window, reserve)
-        if summarize is not None and not callable(summarize):
-            raise InputError(
-                f"summarize must be a function from prompt to text, not {type(summarize).__name__}"
-            )
-        if not isinstance(model, str):
-            raise InputError(f"model must be a model's name, not {type(model).__name__}")
+        check_model(model, summarize)
         folder, config = configured(home, settings)
         self._shape = Shape(window, reserve, model=model)
         self._summarizer = None if summarize is None else summarizer_of(summarize)
         self._engine = Engine(folder, Host("library"), config, archive=archive)
         weakref.finalize(self, self._engine.retire)
 
-    def conversation(self, id: str) -> "Chat":
+    def conversation(self, id: str, format: FormatName = "chat") -> "Chat":
         """The conversation with this id. It is created by its first `fit` or `pin`."""
-        return Chat(self, checked(id))
+        return Chat(self, checked(id), wire_named(format))
+
+    def conversations(self, prefix: str = "") -> list[str]:
+        """The ids that begin so, the most recently used first."""
+        if not isinstance(prefix, str):
+            raise InputError(f"a prefix is text, not {type(prefix).__name__}")
+        return self._hurrying(lambda: self._engine.archive.names(prefix))
+
+    def forget(self, id: str) -> bool:
+        """Delete a conversation with all its text. False if there was none."""
+        archive = self._engine.archive
+        if record := self._hurrying(lambda: archive.find(id)):
+            interruptible(lambda: archive.forget(record))
+        elif self._hurrying(lambda: archive.forgotten_at(id)):  # That try may have ended before this half.
+            interruptible(lambda: archive.scrub(id))
+        return record is not None
 
     def wait(self) -> None:
         """Until the observer is idle. That covers follow-on merges, but not backing off from a failure."""
@@ -73,22 +89,33 @@ class Stepwell:
     def __exit__(self, *error: object) -> None:
         self.close()
 
+    def _hurrying(self, work: Callable[[], _T]) -> _T:
+        """However many steps it has, it waits for a slow database once."""
+        with self._engine.archive.hurrying():
+            return interruptible(work)
+
 
 class Chat:
     """One conversation. Get it from `Stepwell.conversation`."""
 
-    def __init__(self, well: Stepwell, id: str) -> None:
-        self._well, self._id = well, id
+    def __init__(self, well: Stepwell, id: str, wire: Wire) -> None:
+        self._well, self._id, self._wire = well, id, wire
 
-    def fit(self, messages: Sequence[Any], tools: Sequence[Any] | None = None) -> list[Any]:
-        """The messages to send. Takes the full history, or the last result plus new messages."""
+    def fit(
+        self, messages: Sequence[Any], tools: Sequence[Any] | None = None, *, system: object = None
+    ) -> list[Any]:
+        """The messages to send. Takes the full history, or the last result plus new messages.
+
+        `tools` and `system`, which is Anthropic's `system` or Responses' `instructions`, are only counted.
+        """
         if not isinstance(messages, list | tuple):
             raise InputError(f"messages must be a list of chat messages, not {type(messages).__name__}")
-        try:
-            schemas = codec.to_json(in_context(tools)).decode(errors="replace") if tools else ""
-        except (TypeError, ValueError) as error:
-            raise InputError(f"tools must be JSON: {error}") from None
-        return fitting.fit(self._conversation, messages, self._well._shape, self._well._summarizer, schemas)
+        well, fixed = self._well, fitting.fixed_text(tools, system)
+        return well._hurrying(
+            lambda: fitting.fit(
+                self._conversation, messages, well._shape, well._summarizer, fixed, self._wire
+            )
+        )
 
     def record_usage(self, prompt_tokens: int, cached: int = 0, output: int = 0, written: int = 0) -> None:
         """The provider's count for the last request, of which `cached` and `written` are parts."""
@@ -107,32 +134,60 @@ class Chat:
 
     def refused(self, error: object) -> bool:
         """Give it the provider's error for the last request. True for an overflow: call `fit` again."""
+        status = getattr(error, "status_code", None)
         try:
-            return self._conversation.refused(str(error)).retry
+            return self._conversation.refused(
+                str(error),
+                status=status if isinstance(status, int) else None,
+                remedied=self._wire is MESSAGES,
+            ).retry
         except NotFoundError:
             return False
         except ArchiveError as fault:
             log.warning("the refusal was not recorded: %s", fault)
             return False
 
+    def tools(self) -> list[dict[str, Any]]:
+        """The two recall tools, to add to a request's. Answer them with `call_tool`."""
+        return recall_tools(self._wire)
+
+    def call_tool(self, name: str, arguments: Mapping[str, Any] | str) -> str:
+        """The text of a recall tool's result. What goes wrong is told in it, for the model to act on."""
+        given: object = arguments
+        if isinstance(arguments, str):
+            with contextlib.suppress(ValueError, RecursionError):
+                given = json.loads(arguments)
+        if not isinstance(given, Mapping):
+            return "Error: the arguments must be a JSON object"
+        try:
+            return self._well._hurrying(lambda: self._recall().answer(name, given))
+        except ArchiveError as error:  # Its words name our database, which is not for the model.
+            log.warning("a recall tool failed: %s", error)
+            return UNREADABLE
+        except StepwellError as error:
+            return f"Error: {error}"
+
     def search(self, query: str, limit: int = 10, *, user_only: bool = False) -> list[Hit]:
         """The best matches in the whole history, or in what the user said. At most 30."""
-        recall = self._recall()
-        return interruptible(lambda: recall.search(query, limit, user_only)) if recall else []
+        try:
+            return self._well._hurrying(lambda: self._recall().search(query, limit, user_only))
+        except NotFoundError:
+            return []
 
     def decompress(self, target: str | Sequence[str], inline: bool = False, offset: int = 0) -> str:
         """A page of a block such as "b00007", or of a range such as ["m00012", "m00030"]."""
-        recall = self._recall()
-        if recall is None:
-            raise NotFoundError(f"the conversation {self._id} has no history yet")
-        return interruptible(lambda: recall.decompress(target, inline, offset))
+        return self._well._hurrying(lambda: self._recall().decompress(target, inline, offset))
+
+    def status(self) -> dict[str, Any]:
+        """What `stepwell status --json` says of the conversation."""
+        return self._well._hurrying(lambda: describe(self._record(), self._well._engine.config.current()))
 
     def pin(self, text: str) -> None:
         """Keep a note in every request from the next one on."""
         self._conversation.pin(text, self._well._shape)
 
     def pins(self) -> list[str]:
-        return list(self._conversation.pins())
+        return list(self._well._hurrying(self._conversation.pins))
 
     def unpin(self, text: str) -> None:
         if not isinstance(text, str):
@@ -143,7 +198,10 @@ class Chat:
     def _conversation(self) -> Conversation:
         return self._well._engine.conversation(self._id)
 
-    def _recall(self) -> Recall | None:
-        engine = self._well._engine
-        record = engine.archive.find(self._id)
-        return Recall(record, engine.config.current()) if record else None
+    def _record(self) -> Record:
+        if (record := self._well._engine.archive.find(self._id)) is None:
+            raise NotFoundError(f"the conversation {self._id} has no history yet")
+        return record
+
+    def _recall(self) -> Recall:
+        return Recall(self._record(), self._well._engine.config.current())

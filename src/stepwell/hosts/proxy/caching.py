@@ -48,10 +48,6 @@ def mark_for(request: Incoming) -> Raw:
     return {"type": "ephemeral", **({"ttl": "1h"} if long else {})}
 
 
-def marked(note: Raw, mark: Raw) -> Raw:
-    return {**note, "content": [{**note["content"][0], "cache_control": mark}]}
-
-
 def continued(wire: Wire, body: bytes, instruction: str) -> Raw:
     """A request that was sent, with one more instruction at its end and all else as it was."""
     request: Raw = load(body)

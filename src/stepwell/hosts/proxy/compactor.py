@@ -18,7 +18,8 @@ from stepwell.formats import thinking
 from stepwell.formats.anthropic import BINDING_BETA
 from stepwell.formats.overflow import overflow_in
 from stepwell.formats.wires import MESSAGES
-from stepwell.hosts.proxy import borrowing, caching, carried, sessions
+from stepwell.hosts.arranging import carried
+from stepwell.hosts.proxy import borrowing, caching, sessions
 from stepwell.hosts.proxy.protocols import Route
 from stepwell.hosts.proxy.request import Incoming, Reader
 from stepwell.hosts.proxy.rewrite import Rewritten, rewrite

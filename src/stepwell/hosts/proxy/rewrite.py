@@ -1,14 +1,15 @@
 """The body to forward: the client's own bytes, with the stored swaps in place of what they cover."""
 
 from dataclasses import dataclass
+from itertools import takewhile
 
 from stepwell.engine import Place, Prepared
-from stepwell.formats import anthropic, thinking
 from stepwell.formats.fields import Raw, mapping, mappings
-from stepwell.formats.thinking import Remedy, Turn
+from stepwell.formats.thinking import Remedy
 from stepwell.formats.wires import MESSAGES
-from stepwell.hosts.proxy.arrangement import arranged
-from stepwell.hosts.proxy.draft import Piece
+from stepwell.hosts.arranging.arrangement import arranged, remedy_for
+from stepwell.hosts.arranging.carried import carried
+from stepwell.hosts.proxy import caching
 from stepwell.hosts.proxy.request import Incoming
 from stepwell.hosts.proxy.scanner import dump
 
@@ -21,10 +22,13 @@ class Rewritten:
 
 def rewrite(request: Incoming, prepared: Prepared) -> Rewritten | None:
     """None if nothing changes."""
-    cure = _remedy(request, prepared)
+    cure = remedy_for(request, prepared, mapping(request.fields.get("thinking")))
     if prepared.places == (Place(0, len(request.items)),) and not cure:
         return None
-    history = b",".join(arranged(request, prepared, cure).pieces())
+    draft = arranged(request, prepared, carried(request, prepared.places), cure, _marks(request, prepared))
+    history = b",".join(
+        request.source(item.start, item.stop) if isinstance(item, range) else dump(item) for item in draft
+    )
     edits = [(request.origin, request.origin + request.items[-1].end, history)]
     if tools := _loaded(request, prepared):
         edits.append((*request.spans["tools"], dump(tools)))
@@ -34,22 +38,20 @@ def rewrite(request: Incoming, prepared: Prepared) -> Rewritten | None:
         end = request.spans[request.wire.history][1]
         edits.append((end, end, b',"thinking":' + dump(cure.setting)))
     body, at = memoryview(request.body), 0
-    pieces: list[Piece] = []
+    pieces: list[bytes | memoryview] = []
     for start, end, replacement in sorted(edits):
         pieces += [body[at:start], replacement]
         at = end
     return Rewritten(b"".join([*pieces, body[at:]]), cure)
 
 
-def _remedy(request: Incoming, prepared: Prepared) -> Remedy:
-    if request.wire is not MESSAGES:
-        return Remedy()
-    turns = {
-        position: Turn(anthropic.thinks(raw), anthropic.calls(raw))
-        for position in prepared.spoiled_positions()
-        if (raw := request.answer(position))
-    }
-    return thinking.remedy(turns, mapping(request.fields.get("thinking")))
+def _marks(request: Incoming, prepared: Prepared) -> dict[Place, Raw]:
+    """A commit can keep the cache only up to a mark. The last checkpoint is the likeliest to change."""
+    ours = [] if prepared.plain else list(takewhile(lambda place: place.text, prepared.places))
+    while ours and ours[-1].start == ours[-1].stop:
+        ours.pop()
+    marked = ours[-2:][: caching.free_marks(request)] if ours else []
+    return dict.fromkeys(marked, caching.mark_for(request)) if marked else {}
 
 
 def _loaded(request: Incoming, prepared: Prepared) -> list[Raw]:

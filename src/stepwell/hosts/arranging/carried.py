@@ -4,13 +4,13 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from stepwell.archive.codec import to_json
 from stepwell.distill.standing import is_instruction
 from stepwell.engine import Place
 from stepwell.formats.fields import Raw, kind, mappings
 from stepwell.formats.variants import essence
-from stepwell.formats.wires import MESSAGES
-from stepwell.hosts.proxy.request import Incoming
-from stepwell.hosts.proxy.scanner import dump
+from stepwell.formats.wires import MESSAGES, Wire
+from stepwell.hosts.arranging.source import Source
 
 _OF_TEXT = {"type", "name", "role", "content"}
 
@@ -22,27 +22,35 @@ class Carried:
     messages: dict[int, Raw]
     """By position. Of one that a client repeats, only the last copy: they would fill the window."""
 
+    def cost(self, wire: Wire) -> int:
+        return sum(wire.format.read(raw).estimate() for raw in (*self.summaries, *self.messages.values()))
 
-def carried(request: Incoming, places: Sequence[Place]) -> Carried:
-    positions, summaries, latest = request.carried, [], {}
+
+def carried(
+    request: Source, places: Sequence[Place], earlier: Sequence[Raw] = (), instructions: bool = True
+) -> Carried:
+    """`earlier` were carried from history that the source no longer has, and get positions below zero.
+
+    Without `instructions`, their text is left to the standing context.
+    """
+    found, positions = dict(enumerate(earlier, -len(earlier))), request.carried
     for place in (place for place in places if place.text):
-        for position in positions[bisect_left(positions, place.start) : bisect_left(positions, place.stop)]:
-            raw = request.raw(position)
-            if summary := request.wire.compaction(raw):
-                summaries.append(summary)
-            elif lasting := _lasting(request, raw):
-                latest[dump(essence(lasting))] = position, lasting
+        covered = positions[bisect_left(positions, place.start) : bisect_left(positions, place.stop)]
+        found |= {position: request.raw(position) for position in covered}
+    summaries, latest = [], {}
+    for position, raw in found.items():
+        if summary := request.wire.compaction(raw):
+            summaries.append(summary)
+        elif lasting := _lasting(request.wire, raw, instructions):
+            latest[to_json(essence(lasting))] = position, lasting
     return Carried(summaries, dict(sorted(latest.values(), key=lambda pair: pair[0])))
 
 
-def cost(request: Incoming, places: Sequence[Place]) -> int:
-    found = carried(request, places)
-    return sum(
-        request.wire.format.read(raw).estimate() for raw in (*found.summaries, *found.messages.values())
-    )
+def cost(request: Source, places: Sequence[Place]) -> int:
+    return carried(request, places).cost(request.wire)
 
 
-def _lasting(request: Incoming, raw: Raw) -> Raw | None:
+def _lasting(wire: Wire, raw: Raw, instructions: bool) -> Raw | None:
     if kind(raw) == "tool_search_output":
         # Only tools that an item of the input lists can be called:
         # `ToolSearchOutput` and `AdditionalTools` in the openai SDK.
@@ -51,7 +59,7 @@ def _lasting(request: Incoming, raw: Raw) -> Raw | None:
             if raw.get("tools")
             else None
         )
-    if "content" not in raw or is_instruction(request.wire.format.read(raw)):
+    if "content" not in raw or (instructions and is_instruction(wire.format.read(raw))):
         return raw
     # Its text has passed, or is in the standing context. What it sets or adds is still in force.
     rest = {key: value for key, value in raw.items() if key != "content"}
@@ -59,4 +67,4 @@ def _lasting(request: Incoming, raw: Raw) -> Raw | None:
         return {**rest, "content": parts}
     if essence(rest).keys() <= _OF_TEXT:
         return None
-    return {**rest, "content": []} if request.wire is MESSAGES else rest
+    return {**rest, "content": []} if wire is MESSAGES else rest

@@ -1,17 +1,14 @@
-"""The history to forward, as it is put together. The client's messages stay bytes until one must change."""
+"""The history to send, as it is put together. The client's messages stay unread until one must change."""
 
 from collections.abc import Iterator
 
 from stepwell.formats.fields import Raw
 from stepwell.formats.joining import is_users, joined
-from stepwell.hosts.proxy.request import Incoming
-from stepwell.hosts.proxy.scanner import dump
-
-Piece = bytes | memoryview
+from stepwell.hosts.arranging.source import Source
 
 
 class Draft:
-    def __init__(self, request: Incoming) -> None:
+    def __init__(self, request: Source) -> None:
         self._request = request
         self._items: list[Raw | range] = []
         """A range is of positions in the client's history."""
@@ -42,6 +39,5 @@ class Draft:
             note = joined(found, [found, note], self._request.wire.text_type)
         self._items += [note, *reversed(later)]
 
-    def pieces(self) -> Iterator[Piece]:
-        for item in self._items:
-            yield self._request.source(item.start, item.stop) if isinstance(item, range) else dump(item)
+    def __iter__(self) -> Iterator[Raw | range]:
+        return iter(self._items)

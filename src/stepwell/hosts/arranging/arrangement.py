@@ -4,47 +4,66 @@ Our texts become part of a user's message wherever one is beside them. In the pl
 has refused the usual one, they have no cache mark, and carried instructions are text among them.
 """
 
-from collections.abc import Iterator
-from itertools import takewhile
+from collections.abc import Iterator, Mapping
 
 from stepwell.engine import Place, Prepared
-from stepwell.formats import anthropic
+from stepwell.formats import anthropic, thinking
 from stepwell.formats.fields import Raw, kind, mappings
 from stepwell.formats.joining import is_users, joined
-from stepwell.formats.thinking import Remedy
+from stepwell.formats.thinking import Remedy, Turn
 from stepwell.formats.wires import MESSAGES
-from stepwell.hosts.proxy import caching
-from stepwell.hosts.proxy.carried import carried
-from stepwell.hosts.proxy.draft import Draft
-from stepwell.hosts.proxy.request import Incoming
+from stepwell.hosts.arranging.carried import Carried
+from stepwell.hosts.arranging.draft import Draft
+from stepwell.hosts.arranging.source import Source
 
 _BEFORE_THE_USER = {"role": "assistant", "content": "…"}
 """Mistral's templates want an answer between a tool's result and the user."""
-_BETWEEN_UPDATES = {"type": "message", "role": "developer", "content": "The settings change again."}
+BETWEEN_UPDATES = {"type": "message", "role": "developer", "content": "The settings change again."}
 """OpenAI refuses two updates in a row: the reasoning guide at developers.openai.com."""
 
 
-def arranged(request: Incoming, prepared: Prepared, cure: Remedy) -> Draft:
-    kept, arranging = carried(request, prepared.places), _Arranging(request, prepared.plain)
+def remedy_for(request: Source, prepared: Prepared, setting: Raw | None) -> Remedy:
+    """`setting` is as for `thinking.remedy`."""
+    if request.wire is not MESSAGES:
+        return Remedy()
+    turns = {
+        position: Turn(anthropic.thinks(raw), anthropic.calls(raw))
+        for position in prepared.spoiled_positions()
+        if (raw := request.answer(position))
+    }
+    return thinking.remedy(turns, setting)
+
+
+def arranged(
+    request: Source, prepared: Prepared, kept: Carried, cure: Remedy, marks: Mapping[Place, Raw]
+) -> Draft:
+    """`marks` are the cache marks that checkpoints are to get."""
+    arranging, waiting = _Arranging(request, prepared.plain), dict(kept.messages)
+    total = prepared.places[-1].stop if prepared.places else 0
+    closing = _closing(request, cure, total)
+
+    def carry(stop: int) -> None:
+        for position in [position for position in waiting if position < stop]:
+            arranging.carry(waiting.pop(position))
+
     for summary in kept.summaries:
         arranging.draft.add(summary)
-    marked = _to_mark(request, prepared)
-    mark = caching.mark_for(request) if marked else {}
+    carry(0)
     for place in prepared.places:
         if place.text:
             note = request.wire.format.note(place.text)
-            arranging.ours(caching.marked(note, mark) if place in marked else note, place.follows)
-            for position, raw in kept.messages.items():
-                if place.start <= position < place.stop:
-                    arranging.carry(raw)
+            arranging.ours(anthropic.marked(note, marks[place]) if place in marks else note, place.follows)
+            carry(place.stop)
         else:
-            for item in _shown(request, place, cure):
+            for item in _shown(request, place, cure, closing):
                 arranging.theirs(item)
+    for item in thinking.closing() if closing == total else ():
+        arranging.theirs(item)
     return arranging.end()
 
 
 class _Arranging:
-    def __init__(self, request: Incoming, plain: bool) -> None:
+    def __init__(self, request: Source, plain: bool) -> None:
         self.draft, self._request, self._plain = Draft(request), request, plain
         self._notes: list[Raw] = []
         self._instructions: list[Raw] = []
@@ -64,7 +83,7 @@ class _Arranging:
             self._instructions.append(raw)
         else:
             if kind(raw) == kind(self.draft.last) == "configuration_update":
-                self.draft.add(_BETWEEN_UPDATES)
+                self.draft.add(BETWEEN_UPDATES)
             self.draft.add(raw)
 
     def theirs(self, item: Raw | range) -> None:
@@ -113,24 +132,24 @@ class _Arranging:
         self._instructions = []
 
 
-def _shown(request: Incoming, place: Place, cure: Remedy) -> Iterator[Raw | range]:
+def _closing(request: Source, cure: Remedy, total: int) -> int | None:
+    """The position before which the open turn is closed: that of the next answer, once there are results."""
+    if cure.open_turn is None or cure.open_turn + 1 == total:
+        return None
+    return next((at for at in range(cure.open_turn + 1, total) if request.answer(at)), total)
+
+
+def _shown(request: Source, place: Place, cure: Remedy, closing: int | None) -> Iterator[Raw | range]:
     format, start, stop = request.wire.format, place.start, place.stop
-    if place.keep:
-        yield format.clip(request.raw(start), place.keep, place.ref)
-    elif place.ending:
-        yield format.with_ending(request.raw(start), place.ending)
-    else:
-        for position in cure.stripped:
-            if start <= position < stop:
-                yield range(start, position)
-                yield anthropic.without_thinking(request.raw(position))
-                start = position + 1
-        yield range(start, stop)
-
-
-def _to_mark(request: Incoming, prepared: Prepared) -> list[Place]:
-    """A commit can keep the cache only up to a mark. The last checkpoint is the likeliest to change."""
-    ours = [] if prepared.plain else list(takewhile(lambda place: place.text, prepared.places))
-    while ours and ours[-1].start == ours[-1].stop:
-        ours.pop()
-    return ours[-2:][: caching.free_marks(request)] if ours else []
+    special = {*cure.stripped, closing, start if place.keep or place.ending else None}
+    for position in sorted(at for at in special if at is not None and start <= at < stop):
+        yield range(start, position)
+        yield from thinking.closing() if position == closing else ()
+        start = position
+        if position in cure.stripped or place.keep or place.ending:
+            raw, start = request.raw(position), position + 1
+            raw = anthropic.without_thinking(raw) if position in cure.stripped else raw
+            if place.keep:
+                raw = format.clip(raw, place.keep, place.ref)
+            yield format.with_ending(raw, place.ending) if place.ending else raw
+    yield range(start, stop)
