@@ -1,6 +1,7 @@
 """The two catalogues, against each other and against the source that names their codes."""
 
 import ast
+import json
 import pickle
 import re
 from pathlib import Path
@@ -16,6 +17,7 @@ from stepwell.wording.stored import FAMILIES, recognised
 
 SOURCE = Path(stepwell.__file__).parent
 ENGLISH, CHINESE = catalogue("en"), catalogue("zh")
+COMMAND = re.compile(r"(?<![/a-z])(stepwell [a-z]|uv |pipx? )")
 HAN = re.compile("[\u4e00-\u9fff]")
 
 
@@ -70,7 +72,13 @@ def test_nothing_that_a_running_plugin_says_names_a_command_that_a_carried_one_l
     for code in ENGLISH:
         if not code.startswith(only_from_the_command):
             text = Text(code, **dict.fromkeys(slots(ENGLISH[code]), ""))
-            assert not re.search(r"(?<!/)\b(stepwell [a-z]|uv |pipx? )", text + text.worded("zh")), code
+            assert not COMMAND.search(text + text.worded("zh")), code
+
+
+@pytest.mark.parametrize("language", ["en", "zh"])
+def test_the_panel_names_a_command_only_outside_dsh(language):
+    words = json.loads((SOURCE / f"panel/static/words/{language}.json").read_bytes())
+    assert {code for code, text in words.items() if COMMAND.search(str(text))} == {"empty.archive.about"}
 
 
 def test_each_reason_of_the_policy_can_be_said_in_chinese_from_its_english():

@@ -72,7 +72,7 @@ class Sweeper:
         try:
             register(self._config, self._label, self._book.path)
         except (OSError, ValueError) as error:
-            log.warning("`stepwell status` will not show this sweep: %s", error)
+            log.warning("the status will not show this sweep: %s", error)
         self._thread.start()
 
     def stop(self) -> None:
