@@ -157,7 +157,7 @@ def test_a_reason_that_the_page_does_not_know_is_told_in_the_servers_words(page,
 
 def test_without_the_token_the_page_says_how_to_get_in(page, address):
     page.goto(address.partition("?")[0])
-    expect(page.get_by_role("alert").first).to_contain_text("not signed in")
+    expect(page.locator("main > .banner")).to_contain_text("not signed in")
     expect(page.locator("#window")).to_be_hidden()
 
 

@@ -27,11 +27,11 @@ from support.work import checkpoints, workplace
 
 def press(panel, name, outcome):
     panel.get_by_role("button", name=name, exact=True).click()
-    expect(panel.get_by_role("status").filter(has_text=outcome)).to_be_visible()
+    expect(panel.get_by_role("status").filter(has_text=outcome).last).to_be_visible()
 
 
 def distill(panel):
-    press(panel, "Distill now", "Distilling.")
+    press(panel, "Distill now", "Made ")
     expect(rows(panel, "ready").first).to_be_visible()
     expect(panel.locator(".brick[data-kind=pending]")).to_have_count(0)
 
@@ -45,8 +45,8 @@ def test_each_action_reaches_the_model(tmp_path, page):
         panel = open_tab(page)
         expect(panel.locator("#decision")).to_contain_text("Automatic compaction is off")
         expect(panel.locator("#window")).to_contain_text(re.compile(r"DSH counts [\d,]{6}"))
-        press(panel, "Commit now", "Nothing was committed")
-        expect(panel.locator("#decision")).to_contain_text("No block is ready")
+        commit = panel.get_by_role("button", name="Commit now")
+        expect(commit).to_have_accessible_description("Nothing to do: no block is ready.")
 
         agent.summarize = lambda call: Reply(f"First try. {MARKUP}")
         distill(panel)
@@ -54,7 +54,7 @@ def test_each_action_reaches_the_model(tmp_path, page):
         for spender, calls in (("Conversation", model.main), ("Observer", model.summaries)):
             cells = panel.locator("#spend tr", has_text=spender).get_by_role("cell")
             expect(cells.first).to_have_text(str(len(calls)))
-        press(panel, "Commit now", "Committed.")
+        press(panel, "Commit now", "Swapped in")
         shown = rows(panel, "in context")
         committed = checkpoints(session.events())
         assert len(committed) >= 3
@@ -65,7 +65,7 @@ def test_each_action_reaches_the_model(tmp_path, page):
         expect(panel.locator(".originals pre").first).to_have_text(f"Keep {MARKUP}")
         assert_no_markup(panel)
         agent.summarize = lambda call: Reply("Second try.")
-        press(panel, "Redo", "Summarizing it again")
+        press(panel, "Redo", "summarized again")
         expect(panel.locator(".checkpoint pre").last).to_have_text("Second try.")
         panel.get_by_role("button", name="Close").click()
 
@@ -78,7 +78,7 @@ def test_each_action_reaches_the_model(tmp_path, page):
         expect(merge).to_have_accessible_description(re.compile("not next to each other"))
         boxes.nth(1).check()
         agent.summarize = lambda call: Reply("All three together.")
-        press(panel, "Merge selected", "Merging.")
+        press(panel, "Merge selected", "Made ")
         expect(rows(panel, "ready").filter(has_text="T2")).to_have_count(1)
 
         with ThreadPoolExecutor(1) as pool:
@@ -86,14 +86,14 @@ def test_each_action_reaches_the_model(tmp_path, page):
             turn = pool.submit(agent.run, session, "Go on.", agent.readings(1, hang=True))
             try:
                 wait_for(lambda: len(model.main) > before)
-                press(panel, "Commit now", "The commit happens at its next step")
+                press(panel, "Commit now", "next step")
             finally:
                 model.release()
             held, following = turn.result()
         assert "All three together." not in held.text and "All three together." in following.text
         expect(rows(panel, "merged")).to_have_count(3)
 
-        long = agent.run(session, "Read more.", agent.readings(4, 5000))[-1]
+        long = agent.run(session, "Read more.", agent.readings(6, 5000))[-1]
         panel.get_by_role("button", name="Compact all").click()
         panel.get_by_role("dialog").get_by_role("button", name="Compact all").click()
         expect(panel.locator("#sweep")).to_contain_text(re.compile(r"on request.*Compacted · freed [\d,]+"))

@@ -11,7 +11,7 @@ from urllib.parse import parse_qs, urlencode, urlsplit
 import pytest
 
 from stepwell.archive.record import Sample
-from stepwell.panel.reading import thin
+from stepwell.panel.overview import thin
 from support.browser import panel_alone
 from support.towers import talk
 

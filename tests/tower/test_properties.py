@@ -91,7 +91,7 @@ def test_any_history_gives_a_sound_view_under_the_ceiling(seed):
         run.add(random_step(rng, number, lines.window))
         before = run.tower.view
         refused = 5 * (size(before) > lines.trigger / 2)
-        occasion = rng.choices(list(Occasion), [90, 6, refused, 2, 0])[0]
+        occasion = rng.choices(list(Occasion), [90, 6, refused, 2, 0, 0])[0]
         if (demand := rng.choices(list(Demand), [90, 5, 5])[0]) is not Demand.AHEAD:
             run.conversation.distill(demand)
         planned = run.decide(occasion)

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from stepwell.tower.bill import Bill
+from stepwell.tower.ledger import Job
 from stepwell.tower.lines import Shape
 from stepwell.tower.prices import Prices
 from stepwell.tower.reasons import Reason
@@ -61,12 +62,43 @@ class Restart:
     position: int
 
 
+@dataclass(frozen=True, slots=True)
+class Action:
+    """What a person has asked for, and what has come of it so far. See engine/actions.py."""
+
+    kind: str
+    """`distill`, `commit`, `merge` or `redo`."""
+    at: float
+    blocks: tuple[int, ...] = ()
+    """Those that were named."""
+    waiting: tuple[Job, ...] = ()
+    failed: tuple[Job, ...] = ()
+    made: tuple[int, ...] = ()
+    dropped: tuple[int, ...] = ()
+    """Ready merges that were made from the text which a redo has replaced."""
+    queued: bool = False
+    decision: Reason | None = None
+    """Of a commit: that it is still to be made, and its plan."""
+    error: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Trouble:
+    """The summarizer's last calls have failed."""
+
+    failures: int
+    error: str
+    until: float
+    """When it may be tried again unasked."""
+
+
 class HostNotes(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     """What only some hosts have. Never a credential."""
 
     subagent: bool = False
     tokens: int = 0
     """The host's own count of the context."""
+    has_engine: bool = False
     headroom: int = 0
     """What its own engine keeps free of the window."""
     binds_thinking: bool | None = None
@@ -118,6 +150,9 @@ class Notes:
     """The last ref that was made before the view last changed other than by growing."""
     decision: Reason | None = None
     observation: Reason | None = None
+    """As they were last given. `Present` says what holds now."""
+    trouble: Trouble | None = None
+    actions: tuple[Action, ...] = ()
     spend: Spend = field(default_factory=Spend)
     observer_spend: Spend = field(default_factory=Spend)
     prices: Prices | None = None

@@ -36,7 +36,7 @@ def _rows(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if lines:
         drawn = ", ".join(f"{name} {lines[name]:,}" for name in ("target", "trigger", "ceiling"))
         yield "History", f"{parts['history']:,} tokens; {drawn}"
-    for name, reason in (("Last decision", found["decision"]), ("Observer", found["observation"])):
+    for name, reason in (("Decision", found["decision"]), ("Observer", found["observation"])):
         if reason:
             yield name, reason["text"]
     for name, spend in (("Requests", found["spend"]), ("Summaries", found["observerSpend"])):

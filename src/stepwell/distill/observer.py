@@ -98,6 +98,11 @@ class Observer:
                 ),
             )
 
+    def end_pause(self, route: str) -> None:
+        """A person wants the model tried now. If it fails again, the next pause is the longer one."""
+        with self._changed:
+            self._breakers[route].until = float("-inf")
+
     def submit(self, task: Task) -> None:
         with self._changed:
             if self._closed:

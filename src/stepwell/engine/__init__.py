@@ -3,6 +3,7 @@
 Start at `conversation.py`.
 """
 
+from stepwell.engine.actions import failure, is_under_way
 from stepwell.engine.adoption import (
     BehindError,
     DivergedError,
@@ -20,6 +21,7 @@ from stepwell.engine.hold import Change
 from stepwell.engine.jobs import Order
 from stepwell.engine.layout import Place
 from stepwell.engine.lists import Listed
+from stepwell.engine.present import Present
 from stepwell.engine.recognizing import Recognized
 from stepwell.engine.request import Host, Prepared, Refusal, Request
 from stepwell.engine.shown import Part, shown
@@ -44,12 +46,15 @@ __all__ = [
     "Part",
     "Place",
     "Prepared",
+    "Present",
     "Recognized",
     "Refusal",
     "Request",
     "Snapshot",
     "Surface",
     "Unnamed",
+    "failure",
+    "is_under_way",
     "lines_for",
     "shown",
 ]

@@ -12,14 +12,14 @@ import msgspec
 from stepwell.archive.notes import Pin
 from stepwell.distill.making import make_block
 from stepwell.distill.observer import Summarizer
-from stepwell.engine import folders
+from stepwell.engine import actions, folders
 from stepwell.engine.calling import AskWarm
 from stepwell.engine.history import History, shared, take_in
 from stepwell.engine.hold import Hold
 from stepwell.engine.planning import Planner
 from stepwell.engine.windows import ASSUMED, lines_for
 from stepwell.errors import StepwellError, WindowError
-from stepwell.tower.checkpoint import heading_of, summary_of
+from stepwell.tower.checkpoint import heading_of, is_ours, summary_of
 from stepwell.tower.commit import checkpoint_cost
 from stepwell.tower.ledger import LIVING, Block, Job
 from stepwell.tower.lines import Lines, Shape, draw_lines
@@ -96,8 +96,10 @@ class Log:
     summarizer: Summarizer
     usages: Sequence[tuple[int, Usage]] = ()
     """Since the last time: each answer's ref (zero if the view had changed) and what was counted."""
+    earlier_usages: Sequence[tuple[int, Usage]] = ()
+    """Given once, with the first surface: the same for all that the log held when it was opened."""
     warm: AskWarm | None = None
-    """For the request of the last of those answers."""
+    """For the request of the last of `usages`."""
     surface: Surface | None = None
     """Given when the view has changed other than by growing."""
     restock: bool = False
@@ -123,6 +125,8 @@ class Followed:
     unlogged: Sequence[LoggedBlock] = ()
     """Blocks that only the archive has."""
     pins: Sequence[str] = ()
+    archived: int | None = None
+    """The entries that the archive had when the log was opened."""
 
 
 def follow(hold: Hold, planner: Planner, log: Log, before: Followed) -> Followed:
@@ -131,8 +135,10 @@ def follow(hold: Hold, planner: Planner, log: Log, before: Followed) -> Followed
     known = shared(chains, hold.state)
     if known < min(len(chains), len(hold.state.chains)):
         raise DivergedError
+    archived = len(hold.state.chains) if before.archived is None else before.archived
     new = take_in(hold, log.history) if known < len(chains) else []
     folders.note(hold, log.folder, new, log.shape)
+    _count_missed(hold, planner, [usage for ref, usage in log.earlier_usages if ref > archived])
     for ref, usage in log.usages:
         sent = log.shape.overhead + earlier + sum(entry.tokens for entry in new if entry.ref < ref)
         planner.count(hold, usage, sent if ref > known else 0)
@@ -150,7 +156,16 @@ def follow(hold: Hold, planner: Planner, log: Log, before: Followed) -> Followed
         unlogged = [] if surface.blocks is None else _unlogged(hold, surface.blocks)
         if log.restock:
             planner.restock(hold)
-    return Followed(blocks, unlogged, [pin.text for pin in hold.notes.pins])
+    return Followed(blocks, unlogged, [pin.text for pin in hold.notes.pins], archived)
+
+
+def _count_missed(hold: Hold, planner: Planner, usages: Iterable[Usage]) -> None:
+    """Of the requests that the host made without us. The bill begins with the first that we saw."""
+    for usage in usages:
+        if hold.notes.asked_at:
+            planner.count(hold, usage, 0)
+        else:
+            hold.note(spend=hold.notes.spend.plus(usage))
 
 
 def _restore(hold: Hold, records: Iterable[LoggedBlock]) -> None:
@@ -221,6 +236,11 @@ def _mirror_view(hold: Hold, surface: Surface, blocks: Mapping[Span, int]) -> No
     if (view := assemble(checkpoints, entries)) != state.view:
         hold.note(changed="commit")
         hold.show(view)
+        if all(is_ours(new.text) for new in set(checkpoints) - set(checkpoints_of(state.view))):
+            actions.committed(hold)
+        elif hold.notes.asked_at:  # Our own commits are sampled as they are planned.
+            after = round(size(view) * hold.notes.scale)
+            hold.sample(after, round(size(state.view) * hold.notes.scale) - after)
 
 
 def _unlogged(hold: Hold, records: Iterable[LoggedBlock]) -> list[LoggedBlock]:

@@ -32,6 +32,7 @@ from stepwell.archive.notes import Notes, Restart
 from stepwell.archive.originals import link
 from stepwell.distill.observer import Summarizer
 from stepwell.engine import (
+    actions,
     adoption,
     billing,
     folders,
@@ -355,6 +356,10 @@ class Conversation:
 
         self._holding(distill)
 
+    def distill_now(self) -> str:
+        """For a person: all that has no block, even if the model has been failing. Gives why not, if not."""
+        return self._holding(lambda hold: steering.distill(hold, self._planner))
+
     def limit(self, most: float) -> None:
         """Drop the last demand, and read at most this much for what comes next. Running calls are kept."""
         with self._lock:
@@ -364,10 +369,13 @@ class Conversation:
         """Commit what is ready, down to the target. Only between requests."""
         return self.propose(Occasion.ASKED)
 
-    def commit_later(self) -> None:
-        """At the next step."""
-        with self._lock:
-            self._planner.commit_asked = True
+    def queue_commit(self) -> str:
+        """For a person: the next plan, of any worker, takes all that is ready. Gives why not, if not."""
+        return self._holding(lambda hold: steering.queue_commit(hold, self._shared.clock()))
+
+    def commit_failed(self, error: str) -> None:
+        """The host could not make the commit that was queued."""
+        self._holding(lambda hold: actions.give_up(hold, error))
 
     def merge(self, blocks: Sequence[int]) -> None:
         """Make one block of adjacent checkpoints. The next commit swaps it in."""
@@ -404,9 +412,11 @@ class Conversation:
             try:
                 result = work(hold)
             except (InputError, NotFoundError, WindowError):  # A refusal: what came before it stands.
+                self._jobs.end(hold)
                 self._state = hold.end()
                 self._jobs.submit()
                 raise
+            self._jobs.end(hold)
             self._state = hold.end()
         except BaseException:
             with contextlib.suppress(ArchiveError):  # Then it lapses.
@@ -423,7 +433,8 @@ class Conversation:
 
         for left in reversed(range(_DELIVERIES)):
             try:
-                return self._holding(deliver)
+                self._holding(deliver)
+                return self._spread_recovery() if order.outcome.block and not order.healthy else None
             except (NotFoundError, WindowError):  # Forgotten; or kept, with no lines to order more by.
                 return None
             except StepwellError as error:
@@ -432,6 +443,15 @@ class Conversation:
                 if not (left and isinstance(error, LockedError | UnreachableError)):
                     return log.warning("distilling %s is held up: %s", self.name, error)
         return None
+
+    def _spread_recovery(self) -> None:
+        """Conversations share a summarizer, so others may have noted the failures that are now over."""
+        with self._shared.lock:
+            others = list(self._shared.known.values())
+        for other in others:
+            if other._state and other._state.notes.trouble and not other._jobs.trouble():
+                with contextlib.suppress(StepwellError):
+                    other._holding(lambda hold: None)
 
     def _current(self) -> State:
         with self._shared.archive.hurrying():

@@ -245,6 +245,7 @@ class Engine:
                 pins=pins.forked(notes.pins, last),
                 rewritten=last + len(history.chains) - found.known if changed else notes.rewritten,
                 retried=0,
+                actions=(),
                 obeyed=min(notes.obeyed, last),
                 bill=Bill(),
                 host=HostNotes(

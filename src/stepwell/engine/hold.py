@@ -3,7 +3,7 @@
 Each is written first and then made in `state`, which nobody else sees until the hold has ended.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -142,6 +142,14 @@ class Hold:
                 if self._listener:
                     self._listener(block, self.state.chains[self.state.position(block.last)])
             self.pace.rest()
+
+    def drop(self, blocks: Collection[int]) -> None:
+        """These ready blocks are not to be committed."""
+        with self._lease.writing():
+            self.record.blocks.set_states(dict.fromkeys(blocks, ledger.State.STALE))
+        kept = {id: block for id, block in self.state.tower.blocks.items() if id not in blocks}
+        digests = {id: block for id, block in self.state.digests.items() if id not in blocks}
+        self.state = replace(self.state, tower=replace(self.state.tower, blocks=kept), digests=digests)
 
     def annotate(self, notes: Mapping[int, str]) -> None:
         with self._lease.writing():

@@ -2,26 +2,28 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 
+from stepwell.archive.notes import Trouble
 from stepwell.archive.record import Record
 from stepwell.distill.making import make_digest, too_small
 from stepwell.distill.observer import Await, Observer, Summarizer
-from stepwell.engine import spending
+from stepwell.engine import actions, spending
 from stepwell.engine.calling import Calling, Outcome, Warm
 from stepwell.engine.hold import Hold
 from stepwell.engine.pricing import PATIENCE, Pricing
 from stepwell.engine.state import State
 from stepwell.settings.schema import Settings
 from stepwell.tower import bill
-from stepwell.tower.ledger import Block, Digester, Job, Tower, still_wanted
+from stepwell.tower.ledger import Block, Digester, Job, Tower, built_on, still_wanted
 from stepwell.tower.lines import Lines, Shape
 from stepwell.tower.merge import merge_job, repairs
 from stepwell.tower.plan import observe, observe_by_rule
 from stepwell.tower.reasons import Reason
 from stepwell.tower.stock import Demand
 from stepwell.tower.usage import Usage
+from stepwell.wording import Text
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +64,11 @@ def _place_for(state: State, job: Job, redo: int | None) -> int | None:
     return state.tower.next_block if still_wanted(state.tower, job) else None
 
 
+def _has_changed(record: Record, children: Sequence[Block]) -> bool:
+    """Whether one of these has been redone since it was read."""
+    return any((now := record.blocks.get(child.id)) and now.summary != child.summary for child in children)
+
+
 @dataclass(slots=True, eq=False)
 class Jobs:
     """What this worker knows of one conversation's summaries. It changes only during a hold."""
@@ -85,10 +92,30 @@ class Jobs:
     _strikes: Counter[Job] = field(default_factory=Counter)
     _ordered: list["Order"] = field(default_factory=list)
     """In this hold. They start once it has ended, and their claims are written."""
+    _insisting: bool = False
 
     def begin(self, hold: Hold) -> None:
-        self._ordered = []
+        self._ordered, self._insisting = [], False
         self._expect(hold)
+
+    def end(self, hold: Hold) -> None:
+        """Note how the summarizer fares, for those who have only the archive."""
+        if self.summarizer is None:
+            return
+        trouble, noted = self.trouble(), hold.notes.trouble
+        if trouble is None:
+            if noted:
+                hold.note(trouble=None)
+            return
+        failures, error = int(trouble.numbers["failures"]), str(trouble.numbers["error"])
+        if noted is None or (noted.failures, noted.error) != (failures, error) or self._insisting:
+            hold.note(trouble=Trouble(failures, error, self.clock() + int(trouble.numbers["seconds"])))
+
+    def insist(self) -> None:
+        """A person asks, so in this hold one call goes out even to a model that has been failing."""
+        self._insisting = True
+        if self.summarizer:
+            self.observer.end_pause(self.summarizer.route)
 
     def submit(self) -> None:
         for order in self._ordered:
@@ -99,14 +126,17 @@ class Jobs:
         return self.observer.trouble(self.summarizer.route) if self.summarizer else None
 
     def room(self) -> int:
-        return self.observer.room(self.summarizer, self.owner) if self.summarizer else 0
+        return max(self.observer.room(self.summarizer, self.owner), self._insisting) if self.summarizer else 0
 
     def restock(self, hold: Hold, lines: Lines) -> Reason:
+        before = hold.state.tower.blocks
         if self.summarizer is None:
             digests, reason = observe_by_rule(hold.state.tower, lines, self.demand, digester(hold, lines))
             hold.save(digests)
         else:
             reason = self._order(hold, lines)
+        if self.demand is Demand.ALL:
+            actions.distilling(hold, (id for id in hold.state.tower.blocks if id not in before))
         if not self._under_way(hold):
             self.demand, self.budget = Demand.AHEAD, float("inf")
         return reason
@@ -134,11 +164,18 @@ class Jobs:
             return
         self._account(hold, order)
         place = _place_for(state, job, order.redo)
-        if (block := order.outcome.block) and place is not None:
+        if order.outcome.block and order.redo is None and _has_changed(hold.record, order.children):
+            actions.answered(hold, job, None, Text("action.outdated"))
+        elif (block := order.outcome.block) and place is not None:
             old = hold.record.blocks.get(place)
             if old is None and hold.record.blocks.get(order.id) is None:  # Unless another worker took it.
                 place = order.id
             hold.save([replace(block, id=place, children=old.children if old else job.children)])
+            # A repair leaves merges alone, since those above a digest are repaired in their turn.
+            redone = old and old.summary != block.summary and actions.is_redoing(hold.notes, job)
+            if dropped := built_on(hold.state.tower, place) if redone else []:
+                hold.drop(dropped)
+            actions.answered(hold, job, place, "", dropped)
             self._tries.pop(job, None)
             self._strikes.pop(job, None)
         elif order.error is not None:
@@ -149,8 +186,16 @@ class Jobs:
             if self._strikes[job] >= _STRIKES and place is not None and place in state.digests:
                 refused = hold.record.blocks.get(place)
                 hold.save([replace(refused, final=True)] if refused else [])
+            actions.answered(hold, job, None, order.error)
+        else:
+            actions.answered(hold, job, None, self._why_unasked(place))
         order.settled = True
         self._expect(hold)
+
+    def _why_unasked(self, place: int | None) -> str:
+        if place is None:
+            return Text("action.overtaken")
+        return str(trouble.numbers["error"]) if (trouble := self.trouble()) else Text("action.interrupted")
 
     def _account(self, hold: Hold, order: "Order") -> None:
         outcome, notes = order.outcome, hold.notes
@@ -242,6 +287,8 @@ class Order:
     summarizer: Summarizer
     warm: Warm | None
     outcome: Outcome = field(default_factory=Outcome)
+    children: Sequence[Block] = ()
+    """As the model read them."""
     error: str | None = None
     healthy: bool = True
     settled: bool = False
@@ -265,6 +312,7 @@ class Order:
         if _place_for(state, job, self.redo) is None or not state.record.exists():
             return False
         material = replace(state.material(job), task=state.task(job))
+        self.children = material.children
         Calling(job, material, self.lines, self.settings, answer_of, self.outcome).run(
             self.summarizer, self.warm, self.jobs.clock()
         )

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 
-from stepwell.engine import billing, pins, reminders, standing, windows
+from stepwell.engine import actions, billing, pins, reminders, standing, windows
 from stepwell.engine.calling import AskWarm, Warm
 from stepwell.engine.hold import Hold
 from stepwell.engine.jobs import Jobs, digester
@@ -39,8 +39,6 @@ class Planner:
     jobs: Jobs
     whole: frozenset[int] = frozenset()
     """See `Tower.whole`."""
-    commit_asked: bool = False
-    """A commit was asked for while the host was busy: the next plan makes it."""
 
     def automatic(self, hold: Hold) -> bool:
         return hold.settings.auto and not (self.host.has_engine and hold.settings.mode == "basic")
@@ -61,6 +59,8 @@ class Planner:
         if notes.shape and notes.shape.model == shape.model and not self.jobs.pricing.knows(shape):
             prices = notes.prices or prices
         hold.note(shape=shape, prices=prices, **settings)
+        if self.host.has_engine:
+            hold.note_of_host(has_engine=True)
         windows.review(hold, shape, self.limits, self.jobs.clock())
 
     def count(self, hold: Hold, usage: Usage, sent: int) -> None:
@@ -103,6 +103,7 @@ class Planner:
         if planned.commits and not self.host.keeps_log:
             self.rewrite(hold, before_request)
             hold.show(planned.view)
+            actions.committed(hold)
         if before_request and not self.host.keeps_log and self.automatic(hold):
             reminders.add(hold, lines_for(hold.notes, hold.settings), new, planned.commits)
             planned = replace(planned, view=hold.state.view)
@@ -140,19 +141,20 @@ class Planner:
         last, automatic = hold.state.last_ref, self.automatic(hold)
         coming = [Entry.of(ref, message) for ref, message in enumerate(incoming, last + 1)]
         view = extend(hold.state.view, coming) if coming else hold.state.view
-        asked = occasion is Occasion.ASKED
-        if self.commit_asked and occasion not in (Occasion.OVERFLOW, Occasion.RESTART):
-            self.commit_asked, asked = False, True
-        if not automatic and not asked:
+        by_hand = actions.queued_commit(hold.notes) and occasion not in (Occasion.OVERFLOW, Occasion.RESTART)
+        if occasion is Occasion.BY_HAND and not by_hand:  # A step has made that commit meanwhile.
+            occasion = Occasion.TURN_END
+        if not automatic and not by_hand and occasion is not Occasion.ASKED:
             return Plan(Reason("off", {"size": round(size(view) * hold.notes.scale)}), view)
         try:
             self._keep_standing(hold, view)  # After a rewind, an upgrade, or a change of window.
             lines = lines_for(hold.notes, hold.settings)
         except WindowError as error:
             self.explain(hold, Reason("no-room", {"error": str(error)}))
+            actions.give_up(hold, str(error))
             raise
-        if asked and (not automatic or size(view) <= lines.ceiling):
-            occasion = Occasion.ASKED
+        if by_hand and not (automatic and occasion is Occasion.REQUEST and size(view) > lines.ceiling):
+            occasion = Occasion.BY_HAND
         if self.jobs.summarizer is None:
             self._observe(hold, lines)
         prices = hold.notes.prices
@@ -175,6 +177,8 @@ class Planner:
             planned = plan(tower, lines, occasion, digester(hold, lines), last, cold)
             self._keep_standing(hold, planned.view)
         hold.save(planned.digests)
+        if by_hand:
+            actions.planned(hold, planned)
         return planned
 
     def _keep_standing(self, hold: Hold, view: View) -> int:

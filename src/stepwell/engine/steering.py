@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from stepwell.archive.notes import Notes
+from stepwell.archive.notes import Action, Notes
+from stepwell.engine import actions
 from stepwell.engine.hold import Hold
 from stepwell.engine.jobs import Jobs, digester, job_for
+from stepwell.engine.planning import Planner
+from stepwell.engine.present import Present
 from stepwell.engine.windows import lines_for
 from stepwell.errors import InputError, NotFoundError
 from stepwell.settings.schema import Settings
-from stepwell.tower.ledger import Block, Job, Tower, block_name, usable
+from stepwell.tower.ledger import LIVING, Block, Job, Tower, block_name, usable
 from stepwell.tower.lines import Lines
 from stepwell.tower.merge import merge_job
 from stepwell.tower.reasons import Reason
@@ -47,6 +50,28 @@ class Snapshot:
         return self.lines.real(sum(job.tokens for job in jobs))
 
 
+def distill(hold: Hold, planner: Planner) -> str:
+    if obstacle := Present.of(hold.state, hold.settings).against_distilling():
+        return obstacle
+    jobs = planner.jobs
+    actions.begin(hold, Action("distill", jobs.clock()))
+    jobs.demand, jobs.budget = Demand.ALL, float("inf")
+    jobs.insist()
+    planner.restock(hold)
+    # Only digests were left to redo, which takes a model.
+    if not (hold.notes.actions[-1].waiting or hold.notes.actions[-1].made):
+        hold.note(actions=hold.notes.actions[:-1])
+        return Text("block.no-model")
+    return ""
+
+
+def queue_commit(hold: Hold, now: float) -> str:
+    if obstacle := Present.of(hold.state, hold.settings).against_committing():
+        return obstacle
+    actions.begin(hold, Action("commit", now, queued=True))
+    return ""
+
+
 def merge(hold: Hold, jobs: Jobs, blocks: Sequence[int]) -> None:
     tower = hold.state.tower
     shown = {item.block: at for at, item in enumerate(tower.view) if isinstance(item, Checkpoint)}
@@ -61,21 +86,25 @@ def merge(hold: Hold, jobs: Jobs, blocks: Sequence[int]) -> None:
         if other.tier >= job.tier and other.first <= job.last and job.first <= other.last:
             raise InputError(Text("block.taken"))
     if jobs.summarizer is None:
-        hold.save([digester(hold, lines_for(hold.notes, hold.settings))(tower, job)])
+        hold.save([digest := digester(hold, lines_for(hold.notes, hold.settings))(tower, job)])
+        actions.begin(hold, Action("merge", jobs.clock(), job.children, made=(digest.id,)))
     else:
         _start(hold, jobs, job, None)
+        actions.begin(hold, Action("merge", jobs.clock(), job.children, (job,)))
 
 
 def redo(hold: Hold, jobs: Jobs, block: int) -> None:
     found = hold.record.blocks.get(block)
-    if found is None or not hold.state.holds(found.last):
+    if found is None or all(living.id != block for living in hold.record.blocks.listing(*LIVING)):
         raise NotFoundError(Text("block.foreign", block=block_name(block)))
-    _start(hold, jobs, job_for(found, hold.record), block)
+    _start(hold, jobs, job := job_for(found, hold.record), block)
+    actions.begin(hold, Action("redo", jobs.clock(), (block,), (job,)))
 
 
 def _start(hold: Hold, jobs: Jobs, job: Job, redo: int | None) -> None:
     if jobs.summarizer is None:
         raise InputError(Text("block.no-model"))
     lines = lines_for(hold.notes, hold.settings)
+    jobs.insist()
     if job not in hold.state.tower.pending and not jobs.start(hold, job, lines, redo):
-        raise InputError(str(trouble) if (trouble := jobs.trouble()) else Text("block.no-summarizer"))
+        raise InputError(Text("block.no-summarizer"))

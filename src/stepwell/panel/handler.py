@@ -10,7 +10,7 @@ from typing import Any
 from stepwell.archive.record import Record
 from stepwell.archive.store import Archive
 from stepwell.errors import ArchiveError, InputError, NotFoundError, SettingsError, StepwellError
-from stepwell.panel import actions, finding, form, pins, reading, sweeps
+from stepwell.panel import actions, finding, form, overview, pins, reading, sweeps
 from stepwell.panel.live import Live
 from stepwell.panel.reasons import retold
 from stepwell.settings.saved import Config
@@ -49,12 +49,12 @@ class Panel:
 
     def __init__(self, archive: Archive, config: Config, live: Live | None = None) -> None:
         self._archive, self._config, self._live = archive, config, live
-        record, settings = self._record, config.current
+        record, settings, buttons = self._record, config.current, actions.Buttons(live)
         self._routes: dict[tuple[str, str], Callable[[Arguments], object]] = {
             ("GET", "api/conversations"): lambda _: finding.conversations(archive),
             ("GET", "api/catalog"): lambda a: finding.catalog(archive, a.get("filter", ""), a.get("page", 1)),
-            ("GET", "api/conversation"): lambda a: reading.overview(
-                record(a), settings(), live, a.get("seen")
+            ("GET", "api/conversation"): lambda a: overview.describe(
+                record(a), settings(), buttons, a.get("seen")
             ),
             ("GET", "api/block"): lambda a: reading.block(record(a), a.get("block")),
             ("GET", "api/originals"): lambda a: reading.originals(record(a), a.get("first"), a.get("last")),
@@ -67,7 +67,7 @@ class Panel:
             ("GET", "api/settings"): lambda a: form.describe(config, self._known(a)),
             ("GET", "api/choices"): lambda _: form.choices(live),
             ("POST", "api/settings"): lambda a: form.change(config, self._known(a), a),
-            ("POST", "api/action"): lambda a: actions.perform(live, self._known(a), a),
+            ("POST", "api/action"): lambda a: buttons.press(self._known(a), a),
         }
 
     @property

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from typing import Protocol
 
 from stepwell.engine import Conversation, Engine
+from stepwell.sweep.state import Result
 
 
 class Live(Protocol):
@@ -20,13 +21,13 @@ class Live(Protocol):
         """The conversation, up to date and with its summarizer."""
 
     def commit(self, name: str) -> bool:
-        """Commit what is ready. False if the conversation is busy and its next step will."""
+        """Make the commit that is queued. False if the conversation is busy."""
 
     def pin(self, name: str, text: str, wanted: bool) -> None:
         """Add the pin, or remove it."""
 
-    def compact_all(self) -> None:
-        """Start a sweep now, and return without waiting for it."""
+    def compact_all(self) -> list[Result]:
+        """Run a sweep now, to its end."""
 
     def models(self) -> Mapping[str, Sequence[str]]:
         """The models that could distill, by provider. Empty if the host cannot tell."""

@@ -1,24 +1,19 @@
 """What the page reads about conversations, from the archive alone."""
 
-import hashlib
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from stepwell.archive.originals import Archived
-from stepwell.archive.record import Record, Sample
+from stepwell.archive.record import Record
 from stepwell.archive.search import marked, parse, readable
 from stepwell.engine import shown
 from stepwell.errors import InputError, NotFoundError
 from stepwell.formats.transcript import write_entry
-from stepwell.panel.live import Live
 from stepwell.panel.pins import keeps_log
-from stepwell.panel.reasons import with_cause_recognised
-from stepwell.reading import status
 from stepwell.reading.recall import checked_query
-from stepwell.settings.schema import Settings
 from stepwell.tower.ledger import block_name
 from stepwell.tower.message import Message, ref_name
 from stepwell.wording import Text
@@ -26,40 +21,6 @@ from stepwell.wording import Text
 _PAGE_CHARS = 60_000
 _PAGE_ENTRIES = 50
 _NEIGHBORS = 10
-_MOST_SAMPLES = 600
-
-
-def overview(record: Record, settings: Settings, live: Live | None, seen: str | None) -> dict[str, Any]:
-    """Only the version, if the page has `seen` it: the page asks every second, and measuring is not free."""
-    notes, last = record.notes(), record.originals.last_ref()
-    pending = sorted(record.claims(), key=lambda job: (job.first, job.tier))
-    steerable = live is not None and live.engine.host.name == record.host
-    state = repr((notes, last, pending, steerable, settings, record.blocks.listing()))
-    version = hashlib.blake2b(state.encode(), digest_size=8).hexdigest()
-    if version == seen:
-        return {"version": version}
-    described = status.describe(record, settings)
-    for reason in filter(None, (described["decision"], described["observation"])):
-        reason["numbers"] = with_cause_recognised(reason["numbers"])
-    return {
-        **described,
-        "version": version,
-        "steerable": steerable,
-        "lastRef": last,
-        "hostTokens": notes.host.tokens or None,
-        "pending": [{"tier": job.tier, "first": job.first, "last": job.last} for job in pending],
-        "samples": thin(record.samples()),
-    }
-
-
-def thin(samples: Sequence[Sample]) -> list[dict[str, Any]]:
-    """Every commit, the last sample, and enough of the others to draw the climb between commits."""
-    stride = len(samples) // _MOST_SAMPLES + 1
-    return [
-        {"number": number, **asdict(sample)}
-        for number, sample in enumerate(samples, 1)
-        if sample.freed is not None or number == len(samples) or (number - 1) % stride == 0
-    ]
 
 
 def block(record: Record, name: object) -> dict[str, Any]:

@@ -3,33 +3,36 @@
 Every figure is in real tokens: the archive's estimates times the conversation's scale.
 """
 
+import time
 from typing import Any
 
 from stepwell.archive.blocks import Listed
 from stepwell.archive.notes import Notes, Spend
 from stepwell.archive.record import Record
-from stepwell.engine import lines_for
-from stepwell.errors import SettingsError, WindowError
+from stepwell.engine import Present
+from stepwell.errors import SettingsError
 from stepwell.settings.schema import Settings, validate
 from stepwell.tower.bill import Bill, verdict
+from stepwell.tower.checkpoint import summary_of
 from stepwell.tower.ledger import block_name
 from stepwell.tower.lines import Lines
 from stepwell.tower.message import ref_name
 from stepwell.tower.reasons import Reason
-from stepwell.tower.view import View, checkpoints_of, protected_from, size
+from stepwell.tower.view import Checkpoint, View, checkpoints_of, protected_from, size
 
 
-def describe(record: Record, settings: Settings) -> dict[str, Any]:
+def present(record: Record, settings: Settings) -> Present:
+    return Present.read(record, as_its_host_has(settings, record.notes()))
+
+
+def describe(record: Record, settings: Settings, now: Present | None = None) -> dict[str, Any]:
     """`lines` is null before the first request, and when the overhead leaves no room.
 
     Lines measure history alone: add `occupancy.overhead` to set one against the window.
     """
-    notes = record.notes()
-    settings = as_its_host_has(settings, notes)
-    try:
-        lines = lines_for(notes, settings)
-    except WindowError:
-        lines = None
+    now = now or present(record, settings)
+    notes, lines, view = now.notes, now.lines, now.tower.view
+    shown = {checkpoint.block: checkpoint for checkpoint in checkpoints_of(view)}
     shape = notes.shape
     return {
         "id": record.name,
@@ -41,10 +44,10 @@ def describe(record: Record, settings: Settings) -> dict[str, Any]:
         "reserve": shape.reserve if shape else 0,
         "scale": round(notes.scale, 3),
         "lines": lines and _lines(lines),
-        "occupancy": _occupancy(record.view(), notes, max(1, settings.retain_recent_groups)),
-        "blocks": [_block(block, notes.scale) for block in record.blocks.listing()],
-        "decision": _reason(notes.decision),
-        "observation": _reason(notes.observation),
+        "occupancy": _occupancy(view, notes, max(1, now.settings.retain_recent_groups)),
+        "blocks": [_block(block, shown.get(block.id), notes.scale) for block in record.blocks.listing()],
+        "decision": _reason(now.decision()),
+        "observation": _reason(now.observation(time.time())),
         "pins": [pin.text for pin in notes.pins],
         "spend": _spend(notes.spend),
         "observerSpend": _spend(notes.observer_spend),
@@ -75,19 +78,29 @@ def _lines(lines: Lines) -> dict[str, int]:
 def _occupancy(view: View, notes: Notes, steps: int) -> dict[str, int]:
     """The first four parts do not overlap, and add up to `total`."""
     zone = protected_from(view, steps)
-    checkpoints = size(checkpoints_of(view))
-    estimates = {
-        "overhead": notes.shape.overhead if notes.shape else 0,
+    # Sums are rounded and not parts, so that the history is the figure which the reasons give.
+    overhead, checkpoints, unprotected, history = (
+        round(estimate * notes.scale)
+        for estimate in (
+            notes.shape.overhead if notes.shape else 0,
+            size(checkpoints_of(view)),
+            size(view[:zone]),
+            size(view),
+        )
+    )
+    return {
+        "overhead": overhead,
         "checkpoints": checkpoints,
-        "verbatim": size(view[:zone]) - checkpoints,
-        "protected": size(view[zone:]),
+        "verbatim": unprotected - checkpoints,
+        "protected": history - unprotected,
+        "history": history,
+        "total": overhead + history,
+        "protectedSteps": len(view) - zone,
     }
-    parts = {name: round(estimate * notes.scale) for name, estimate in estimates.items()}
-    total = sum(parts.values())
-    return {**parts, "history": total - parts["overhead"], "total": total, "protectedSteps": len(view) - zone}
 
 
-def _block(block: Listed, scale: float) -> dict[str, Any]:
+def _block(block: Listed, shown: Checkpoint | None, scale: float) -> dict[str, Any]:
+    """One in context is a digest for as long as the model reads it as one."""
     return {
         "id": block_name(block.id),
         "tier": block.tier,
@@ -95,7 +108,7 @@ def _block(block: Listed, scale: float) -> dict[str, Any]:
         "tokensBefore": round(block.source * scale),
         "tokensAfter": round(block.tokens * scale),
         "state": block.state.value,
-        "digest": block.digest,
+        "digest": block.digest or bool(shown and summary_of(shown.text)[1]),
         "children": [block_name(child) for child in block.children],
     }
 

@@ -10,7 +10,7 @@ from stepwell.tower.funding import Verbatim, fund, list_terms
 from stepwell.tower.ledger import Block, Tower, cover
 from stepwell.tower.lines import Lines
 from stepwell.tower.message import Entry
-from stepwell.tower.view import Checkpoint, View, checkpoints_of, entries_of, size, swap_in
+from stepwell.tower.view import Checkpoint, View, checkpoints_of, entries_of, protected_from, size, swap_in
 
 _RECENT_CHARS = 20_000
 
@@ -29,6 +29,24 @@ def choose(tower: Tower, lines: Lines, stop: int) -> list[Block]:
         verbatim -= span.verbatim
         wanted += frame_cost(span.block) + span.block.facts.tokens - (size(span.items) - span.verbatim)
     return chosen
+
+
+def all_ready(tower: Tower) -> list[Block]:
+    """What a person's commit takes, whatever the lines say. Only the last step stays, since it may grow."""
+    spans = cover(tower, protected_from(tower.view, 1))
+    return [span.block for span in spans if span.block and not span.is_checkpoint]
+
+
+def has_news(tower: Tower) -> bool:
+    """Whether a commit would issue a checkpoint again, even with no block to swap in."""
+    return not all(_is_current(shown, tower.blocks[shown.block]) for shown in checkpoints_of(tower.view))
+
+
+def shows(checkpoint: Checkpoint, block: Block) -> bool:
+    """Not if the block's summary has been redone since."""
+    shown, digest = summary_of(checkpoint.text)
+    summary = block.summary.encode(errors="replace").decode() if is_ours(checkpoint.text) else block.summary
+    return summary in checkpoint.text and shown in summary and (block.digest or not digest)
 
 
 def commit(tower: Tower, lines: Lines, chosen: Sequence[Block]) -> View:
@@ -86,13 +104,12 @@ def checkpoint_cost(text: str) -> int:
 def _is_current(checkpoint: Checkpoint, block: Block) -> bool:
     """Not if its summary was redone since, or if another compactor wrote it, without the user's words."""
     if not is_ours(checkpoint.text):
-        return not block.facts.quotes
+        return not block.facts.quotes and shows(checkpoint, block)
     last = checkpoint.text.rpartition("\n")[2]
     listed = last.removeprefix("Terms: ").split(", ") if last.startswith("Terms: ") else []
     if set(listed) - {term.text for term in block.facts.terms}:  # A key that an earlier version listed.
         return False
-    redone = summary_of(checkpoint.text)[1] and not block.digest
-    return not redone and block.summary.encode(errors="replace").decode() in checkpoint.text
+    return shows(checkpoint, block)
 
 
 def _recent_text(entries: Sequence[Entry]) -> str:

@@ -119,6 +119,16 @@ def still_wanted(tower: Tower, job: Job) -> bool:
     return whole and not taken and bool(usable(tower.view, [job]))
 
 
+def built_on(tower: Tower, block: int) -> list[int]:
+    """The ready merges that hold this block's text, at first or second hand."""
+    shown = {item.block for item in tower.view if isinstance(item, Checkpoint)}
+    found = [block]
+    for merge in sorted(tower.blocks.values(), key=lambda one: one.tier):
+        if merge.id not in shown and not set(found).isdisjoint(merge.children):
+            found.append(merge.id)
+    return found[1:]
+
+
 def cover(tower: Tower, stop: int) -> list[Span]:
     """The view up to that index, divided among the highest usable blocks and the gaps between them."""
     view = tower.view[:stop]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 
 from stepwell.tower.ceiling import cover_all, merge_by_rule, rescue
-from stepwell.tower.commit import choose, commit
+from stepwell.tower.commit import all_ready, choose, commit
 from stepwell.tower.late import stock_late
 from stepwell.tower.ledger import Block, Digester, Job, Tower, cover, still_wanted
 from stepwell.tower.lines import Lines
@@ -22,8 +22,11 @@ class Occasion(Enum):
     TURN_END = "turn-end"
     OVERFLOW = "overflow"
     ASKED = "asked"
+    """Down to the target, wherever the trigger is."""
     RESTART = "restart"
     """The host has replaced all of the history with a summary of its own."""
+    BY_HAND = "by-hand"
+    """A person wants all that is ready, whatever it gains."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +56,8 @@ def plan(
         covered = cover_all(tower, lines, digest)
         reason = _reason("committed", lines, size=total, after=size(covered.view), target=lines.target)
         return _difference(tower, covered, reason)
+    if occasion is Occasion.BY_HAND:
+        return _by_hand(tower, lines)
     if occasion is Occasion.OVERFLOW:
         lines = _after_overflow(lines, total)
     elif total <= lines.trigger and occasion is not Occasion.ASKED:
@@ -149,6 +154,15 @@ def _below(lines: Lines, total: int) -> Reason:
         "below-tier" if lines.tier else "below-trigger", lines, size=total, trigger=lines.trigger
     )
     return _counting(reason, tier=lines.tier) if lines.tier else reason
+
+
+def _by_hand(tower: Tower, lines: Lines) -> Plan:
+    total, view = size(tower.view), commit(tower, lines, all_ready(tower))
+    if view == tower.view:
+        reason = _reason("nothing-ready", lines, size=total, ceiling=lines.ceiling)
+        return Plan(_counting(reason, pending=len(tower.pending)), tower.view)
+    reason = _reason("committed-by-hand", lines, size=total, after=size(view))
+    return _difference(tower, replace(tower, view=view), reason)
 
 
 def _while_cold(tower: Tower, lines: Lines) -> Plan | None:

@@ -17,6 +17,7 @@ _TEXTS = {
     "gain-too-small": "history is {size:,} tokens, but a commit would free only {gain:,}, under the "
     "{least:,} that is worth losing the cache for; the protected steps hold {protected:,}",
     "committed": "committed {blocks} blocks: {size:,} → {after:,} tokens (target {target:,})",
+    "committed-by-hand": "committed {blocks} blocks, as asked: {size:,} → {after:,} tokens",
     "committed-protected": "committed {blocks} blocks: {size:,} → {after:,} tokens; the target of {target:,} "
     "is out of reach, as the protected steps hold {protected:,} and checkpoints {checkpoints:,}",
     "committed-partly": "committed {blocks} blocks: {size:,} → {after:,} tokens; the target of {target:,} "
@@ -30,6 +31,13 @@ _TEXTS = {
     "basic-no-line": "DSH's own engine cannot compact (mode=basic): its output reserve of {reserve:,} and "
     "headroom of {headroom:,} fill the window of {window:,}; use mode=tower",
     "no-room": "{error}",
+    # Between steps.
+    "due": "history is {size:,} tokens, past the trigger at {trigger:,}: the next step commits, which frees "
+    "about {gain:,}",
+    "past-ceiling": "history is {size:,} tokens, past the ceiling at {ceiling:,}: "
+    "the next request is cut to fit",
+    "ready-protected": "history is {size:,} tokens, and {blocks} ready blocks wait for their messages "
+    "to leave the protected last {steps} steps",
     # Observations: whether to distill.
     "below-target": "history is {size:,} tokens, below the target at {target:,}: nothing to distill",
     "not-yet": "history is {size:,} tokens; distilling begins at {start:,}, shortly before the commit at "
@@ -46,6 +54,10 @@ _TEXTS = {
     "merging": "merging {blocks} blocks into one of tier {tier}, to keep checkpoints within "
     "{allowance:,} tokens",
     "repairing": "redoing {digests} digests from their originals",
+    "under-way": "{summaries} summaries are being made, from {tokens:,} tokens",
+    "waiting": "{summaries} summaries are wanted, and are ordered at the conversation's next step",
+    "idle": "summaries are made only when asked for; "
+    "{material:,} tokens before the protected steps have no block",
     "summarizer-failing": "the summarizer failed {failures} times in a row ({error}); "
     "the next try is in {seconds} s, and digests stand in at the ceiling",
     # Why the cache last missed.

@@ -5,7 +5,7 @@ The archive, the sweep's state file and the answers of another process all hold 
 
 from stepwell.wording import SLOT, Text, catalogue
 
-FAMILIES = ("archive.", "host.", "summary.", "sweep.why.", "window.")
+FAMILIES = ("action.", "archive.", "host.", "summary.", "sweep.why.", "window.")
 """The codes whose sentences are kept that way."""
 _LONGEST = 4000
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from stepwell.engine import Snapshot
 from stepwell.tower.lines import Shape
+from stepwell.tower.native import native_decision, wanted_line
 from stepwell.tower.reasons import Reason
 from stepwell.tower.view import size
 
@@ -13,9 +14,9 @@ def leave_to_native(now: Snapshot, shape: Shape, headroom: int) -> tuple[dict[st
     settings = now.settings
     rules, own = settings.for_model(shape.provider, shape.model)
     window = min(own or shape.window, shape.window)
-    wanted = min(rules.threshold_ratio * window, rules.threshold_tokens or window)
-    room = max(1, shape.window - shape.reserve)
-    line = min(round(wanted), room - headroom)
+    wanted, room = wanted_line(rules, shape, own), max(1, shape.window - shape.reserve)
+    decision = native_decision(rules, shape, own, headroom)
+    line = int(decision.numbers["line"])
     retained = rules.retain_ratio * max(1, window - shape.reserve)
     # DSH compacts nothing at all when what it is to retain reaches its line.
     if retained >= line > 0:
@@ -23,6 +24,4 @@ def leave_to_native(now: Snapshot, shape: Shape, headroom: int) -> tuple[dict[st
     config = {"auto": settings.auto, "thresholdRatio": wanted / shape.window, "retainRatio": retained / room}
     if not settings.auto:
         return config, Reason("off", {"size": round(size(now.tower.view) * now.notes.scale)})
-    numbers: dict[str, int | str] = {"line": line, "window": shape.window}
-    numbers |= {"reserve": shape.reserve, "headroom": headroom}
-    return config, Reason("basic" if line > 0 else "basic-no-line", numbers)
+    return config, decision

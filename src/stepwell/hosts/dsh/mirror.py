@@ -52,6 +52,7 @@ class Mirror:
         # What the engine has not been given yet.
         self._new: dict[int, dict[str, Any]] = {}
         self._usages: list[tuple[int, Usage]] = []
+        self._earlier_usages: list[tuple[int, Usage]] = []
         self._pins: list[str] | None = None
         self._committed: list[LoggedCheckpoint] = []
         self._rewritten = False
@@ -76,12 +77,13 @@ class Mirror:
         if not more:
             changed = self._rewritten or not self.caught_up
             log = replace(log, surface=self._surface() if changed else None, pins=self._pins)
+            log = replace(log, earlier_usages=self._earlier_usages)
         self._followed = self.conversation.follow(log, self._followed)
         self._new, self._usages = {}, []
         if not more:
             if not self.caught_up:
                 self._complete_log()
-            self._pins, self._committed, self._rewritten = None, [], False
+            self._pins, self._committed, self._rewritten, self._earlier_usages = None, [], False, []
 
     def _surface(self) -> Surface:
         nodes = self.nodes.shown
@@ -101,10 +103,14 @@ class Mirror:
             if self.caught_up and data.get("usage"):
                 self.last_answer = seq
                 self._usages.append((0 if self._rewritten else self.nodes.count, usage_of(data["usage"])))
+            elif data.get("usage"):
+                self._earlier_usages.append((self.nodes.count, usage_of(data["usage"])))
         elif operation:
             logged = self.nodes.replace(seq, operation["startSeq"], operation["endSeq"], data["message"])
             self._committed += [logged] if logged else []
             self._rewritten |= kind != "system/message"
+        elif kind == "session/end-seed" and data.get("inherited"):  # A fork's parent has paid for these.
+            self._earlier_usages = []
         elif kind == "agent/inbox/spliced":
             self._inbox.update({message["id"]: message for message in data.get("inserted", [])})
         elif kind == records.PINS:

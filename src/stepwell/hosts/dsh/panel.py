@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from stepwell.engine import Conversation, Engine
-from stepwell.errors import InputError
 from stepwell.hosts.dsh.pipe import BridgeError, Handler, Params, Pipe
 from stepwell.hosts.dsh.sessions import Sessions
 from stepwell.hosts.dsh.sweeping import Sweeping
 from stepwell.panel.handler import HEADERS, Panel
+from stepwell.sweep.state import Result
 from stepwell.wording import Text
 
 _PATIENCE = 90
@@ -43,19 +43,13 @@ class _DshLive:
         yield self.engine.conversation(name)
 
     def commit(self, name: str) -> bool:
-        with self.hold(name) as conversation:
-            if self._ask("panel/commit", session=name):
-                return True
-            if self.engine.config.current().mode == "basic":
-                raise InputError(Text("panel.basic-in-turn"))
-            conversation.commit_later()
-        return False
+        return bool(self._ask("panel/commit", session=name))
 
     def pin(self, name: str, text: str, wanted: bool) -> None:
         self._ask("panel/pin", session=name, command="pin" if wanted else "unpin", text=text)
 
-    def compact_all(self) -> None:
-        self.sweeping.compact_all()
+    def compact_all(self) -> list[Result]:
+        return self.sweeping.compact_all()
 
     def models(self) -> Mapping[str, Sequence[str]]:
         return dict(self._ask("panel/models"))

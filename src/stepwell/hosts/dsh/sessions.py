@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from stepwell.archive.record import Record
-from stepwell.engine import BehindError, DivergedError, Engine, Log, Snapshot
+from stepwell.engine import BehindError, DivergedError, Engine, Log, Present, Snapshot
 from stepwell.errors import InputError, NotFoundError, WindowError
 from stepwell.formats import dsh
 from stepwell.hosts.dsh import records
@@ -184,7 +184,7 @@ class Sessions:
         if not shape.window:
             return {"notice": in_each_language(Text("window.unknown"))}
         session.headroom = params["headroom"]
-        if settings.mode == "basic" and occasion is not Occasion.ASKED:
+        if settings.mode == "basic" and occasion not in (Occasion.ASKED, Occasion.BY_HAND):
             config, reason = leave_to_native(conversation.snapshot(), shape, params["headroom"])
             conversation.stand_by(reason, occasion)
             notice = {"notice": in_each_language(explained(reason))} if reason.code == "basic-no-line" else {}
@@ -250,10 +250,10 @@ class Sessions:
     def _status(self, session: _Session, params: Params) -> Params:
         if fault := self._engine.config.fault:
             return {"refused": in_each_language(fault)}
-        notes = self._record(session).notes()
+        now = Present.read(self._record(session), self._engine.config.current())
         decision, observation = (
             explained(reason) if reason else Text("command.status.none")
-            for reason in (notes.decision, notes.observation)
+            for reason in (now.decision(), now.observation(time.time()))
         )
         return {"text": in_each_language(Text("command.status", decision=decision, observation=observation))}
 

@@ -1,11 +1,10 @@
 """The sweep in DSH: its sessions as a `SweepHost`, and the `/compact-all` command. See bridge/sweep.js."""
 
 import contextlib
-import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from pathlib import Path
 
 from stepwell.engine import Conversation, Engine
@@ -17,10 +16,9 @@ from stepwell.sweep.causes import Cause
 from stepwell.sweep.host import Candidate, SkipError
 from stepwell.sweep.report import report
 from stepwell.sweep.run import freed
+from stepwell.sweep.state import Result
 from stepwell.sweep.sweeper import Sweeper
 from stepwell.wording import LANGUAGES, Text, in_each_language, sentence_of
-
-log = logging.getLogger(__name__)
 
 _GLANCE = 0.2
 _LONGEST_CALL = 600
@@ -44,21 +42,8 @@ class Sweeping:
         if self._sweeper:
             self._sweeper.stop()
 
-    def compact_all(self) -> None:
-        """Start a sweep now, and return without waiting for it. Raises if one is running already."""
-        sweeper, ended = self._started(), Future[None]()
-
-        def run() -> None:
-            try:
-                sweeper.run_now()
-                ended.set_result(None)
-            except Exception as error:
-                log.warning("the sweep could not run: %s", error)
-                ended.set_exception(error)
-
-        threading.Thread(target=run, name="sweep", daemon=True).start()
-        with contextlib.suppress(TimeoutError):
-            ended.result(_GLANCE)
+    def compact_all(self) -> list[Result]:
+        return self._started().run_now()
 
     def handlers(self) -> dict[str, Handler]:
         return {"sweep/run": self._run, "sweep/cancel": lambda params: self._cancel(params).set()}

@@ -1,21 +1,17 @@
 """The proxy as the panel and the sweep see it: conversations between their requests."""
 
 import contextlib
-import logging
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from stepwell.engine import Conversation, Engine
-from stepwell.errors import LockedError, StepwellError
 from stepwell.hosts.proxy.summarizer import Summaries
 from stepwell.sweep.causes import Cause
 from stepwell.sweep.host import Candidate, SkipError
+from stepwell.sweep.state import Result
 from stepwell.sweep.sweeper import Sweeper
-from stepwell.wording import Text
-
-log = logging.getLogger(__name__)
+from stepwell.tower.plan import Occasion
 
 
 class ProxySweep:
@@ -56,30 +52,21 @@ class ProxyLive:
         return self._host.open(name, wake=True)
 
     def commit(self, name: str) -> bool:
+        if self._host.busy(name):
+            return False
         with self.hold(name) as conversation:
-            if self._host.busy(name):
-                conversation.commit_later()
-                return False
-            self._host.commit(conversation)
-            return True
+            conversation.propose(Occasion.BY_HAND)
+        return True
 
     def pin(self, name: str, text: str, wanted: bool) -> None:
         conversation = self.engine.conversation(name)
         (conversation.pin if wanted else conversation.unpin)(text)
 
-    def compact_all(self) -> None:
-        if self._sweeper.running:
-            raise LockedError(Text("sweep.running"))
-        threading.Thread(target=self._sweep, name="sweep", daemon=True).start()
+    def compact_all(self) -> list[Result]:
+        return self._sweeper.run_now()
 
     def models(self) -> Mapping[str, Sequence[str]]:
         return {}
 
     def instruction(self) -> str:
         return ""
-
-    def _sweep(self) -> None:
-        try:
-            self._sweeper.run_now()
-        except StepwellError as error:
-            log.warning("the sweep could not run: %s", error)

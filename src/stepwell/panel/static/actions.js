@@ -1,70 +1,103 @@
-// Asking the host to act, and telling the user what came of it.
-import { post } from './api.js';
-import { h } from './dom.js';
-import { explain, t } from './words.js';
+// Asking the host to act, and showing what has come of it.
+import { onSilence, post } from './api.js';
+import { h, paint } from './dom.js';
+import { outcomeRow } from './outcomes.js';
+import { cause, t } from './words.js';
 
-/** @import { Conversation } from './types.js' */
+/** @import { Conversation, Outcome } from './types.js' */
 /** @typedef {ReturnType<typeof actionBar>} Actions */
-
-const TOAST_MS = 7000;
 
 /** @param {() => Promise<void>} refresh */
 export function actionBar(refresh) {
   /** @type {Conversation | null} */
   let conversation = null;
-  let busy = false;
-  let timer = 0;
-  const toast = h('div', { class: 'toast', role: 'status' });
+  /** Presses that the host has no record of: not yet answered, or refused. @type {Outcome[]} */
+  let unrecorded = [];
+  /** @type {string | null} */
+  let openBlock = null;
+
   const note = h('span', { class: 'hint' });
   const buttons = ['distill', 'commit', 'compact-all'].map((action) => {
-    const attributes = { title: t(`action.${action}.about`) };
-    return h('button', { ...attributes, click: () => press(action) }, t(`action.${action}`));
+    const click = () => (action === 'compact-all' ? question.showModal() : perform(action));
+    return { action, button: h('button', { 'data-action': action, click }, t(`action.${action}`)) };
   });
-  const element = h('div', { class: 'actions', hidden: true }, note, ...buttons);
-
-  const question = confirmation(async () => say(await perform('compact-all')));
-
-  /** @param {string} action */
-  async function press(action) {
-    if (action === 'compact-all') question.showModal();
-    else say(await perform(action));
-  }
+  const bar = h('div', { class: 'actions', hidden: true }, note, ...buttons.map(({ button }) => button));
+  const outcomes = h('div', { id: 'outcomes', class: 'outcomes', role: 'status' });
+  const ofBlock = h('div', { class: 'outcomes', role: 'status' });
+  const silence = h('div', { id: 'silence', class: 'banner', role: 'alert' });
+  const question = confirmation(() => perform('compact-all'));
+  onSilence((silent) => (silence.textContent = silent ? t('error.silent') : ''));
 
   /**
    * @param {string} action
    * @param {string[]} [blocks]
+   * @returns {Promise<boolean>} Whether the host has taken it on.
    */
-  async function perform(action, blocks) {
-    if (busy) return { done: false, text: t('outcome.busy') };
-    element.ariaBusy = String((busy = true));
-    try {
-      const { outcome } = await post('action', { action, blocks, id: conversation?.id });
-      await refresh();
-      return { done: true, text: t(`outcome.${outcome}`) };
-    } catch (error) {
-      return { done: false, text: explain(error) };
-    } finally {
-      element.ariaBusy = String((busy = false));
-    }
+  async function perform(action, blocks = []) {
+    unrecorded = unrecorded.filter((one) => one.state === 'asking');
+    if (unrecorded.some((one) => one.action === action && String(one.blocks) === String(blocks)))
+      return false;
+    const blank = { error: '', made: [], dropped: [], numbers: {} };
+    /** @type {Outcome} */
+    const press = { ...blank, action, blocks, at: Date.now() / 1000, state: 'asking' };
+    unrecorded.push(press);
+    draw();
+    /** @type {Pick<Outcome, 'state' | 'error'> | undefined} */
+    const refused = await post('action', { action, blocks, id: conversation?.id }).then(
+      ({ why }) => why && { state: 'needless', error: why },
+      (error) => ({ state: 'failed', error: cause(error) }),
+    );
+    await refresh();
+    if (refused) Object.assign(press, refused);
+    else unrecorded = unrecorded.filter((one) => one !== press);
+    draw();
+    return !refused;
   }
 
-  /** @param {{ done: boolean, text: string }} outcome */
-  function say({ done, text }) {
-    toast.textContent = text;
-    toast.classList.toggle('failed', !done);
-    clearTimeout(timer);
-    timer = window.setTimeout(() => toast.replaceChildren(), TOAST_MS);
+  function draw() {
+    const { steerable, obstacles = {}, actions = [], blocks = [] } = conversation ?? {};
+    bar.hidden = !conversation;
+    note.textContent = steerable ? '' : t('action.readOnly');
+    for (const { action, button } of buttons) {
+      // It keeps its place in the tab order, so that a press can tell why.
+      const why = steerable && obstacles[action];
+      button.disabled = !steerable;
+      button.ariaDisabled = String(Boolean(why));
+      button.title = why ? t('action.needless', { why }) : t(`action.${action}.about`);
+    }
+    unrecorded = unrecorded.filter((one) => one.state !== 'needless' || one.error === obstacles[one.action]);
+    const recorded = actions.filter((one) => !unrecorded.length || one.state === 'under way');
+    const show = (/** @type {Element} */ place, /** @type {Outcome[]} */ some) => {
+      const rows = some.map((one) => outcomeRow(one, blocks));
+      paint(
+        place,
+        rows.map((row) => row.textContent),
+        () => rows,
+      );
+    };
+    const all = [...recorded, ...unrecorded];
+    show(outcomes, all);
+    show(
+      ofBlock,
+      all.filter((one) => one.action === 'redo' && one.blocks[0] === openBlock),
+    );
   }
 
   /** @param {Conversation | null} next */
   function update(next) {
+    if (next?.id !== conversation?.id) unrecorded = [];
     conversation = next;
-    element.hidden = !next;
-    note.textContent = next?.steerable ? '' : t('action.readOnly');
-    for (const button of buttons) button.disabled = !next?.steerable;
+    draw();
   }
 
-  return { element, overlays: [toast, question], update, perform, say };
+  /** @param {string | null} id The block whose redo `ofBlock` is to tell of. */
+  function follow(id) {
+    openBlock = id;
+    draw();
+  }
+
+  const element = h('div', { class: 'steering' }, bar, outcomes, silence);
+  return { element, overlays: [question], update, perform, ofBlock, follow };
 }
 
 /**

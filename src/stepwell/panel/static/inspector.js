@@ -36,7 +36,7 @@ export function inspector(actions) {
       'aria-labelledby': title.id,
       click: (event) => event.target === element && element.close(),
     },
-    h('header', {}, title, redo, close, facts, outcome),
+    h('header', {}, title, redo, close, facts, outcome, actions.ofBlock),
     h('div', { class: 'panes' }, checkpoint, originals),
   );
 
@@ -65,7 +65,7 @@ export function inspector(actions) {
    * @param {string} last
    */
   function open(id, first, last) {
-    shown = id;
+    actions.follow((shown = id));
     checkpoint.hidden = !id;
     redo.hidden = !id || !conversation?.steerable;
     outcome.textContent = '';
@@ -97,7 +97,8 @@ export function inspector(actions) {
     try {
       /** @type {{ summary: string, checkpoint: string | null }} */
       const found = await get('block', { id: conversation.id, block: block.id });
-      if (shown === block.id) paint(checkpoint, [block.state, found], () => texts(block, found));
+      if (shown === block.id)
+        paint(checkpoint, [block.state, block.redone, found], () => texts(block, found));
     } catch (error) {
       outcome.textContent = explain(error);
     }
@@ -133,8 +134,8 @@ export function inspector(actions) {
     }
   }
 
-  async function askRedo() {
-    if (shown) outcome.textContent = (await actions.perform('redo', [shown])).text;
+  function askRedo() {
+    if (shown) void actions.perform('redo', [shown]);
   }
 
   /** @param {Conversation | null} next */
@@ -164,9 +165,8 @@ function texts(block, { summary, checkpoint }) {
     {},
     t(block.state === 'in context' ? 'inspector.checkpoint' : 'inspector.formerCheckpoint'),
   );
-  const redone = checkpoint.includes(summary)
-    ? []
-    : [h('h3', {}, t('inspector.redone')), h('pre', {}, summary)];
+  const newer = block.redone ?? !checkpoint.includes(summary);
+  const redone = newer ? [h('h3', {}, t('inspector.redone')), h('pre', {}, summary)] : [];
   return [heading, h('pre', {}, checkpoint), ...redone];
 }
 
@@ -176,5 +176,7 @@ export function badges(block) {
     h('span', { class: 'badge', 'data-kind': block.state }, t(`state.${block.state}`)),
     block.digest &&
       h('span', { class: 'badge', 'data-kind': 'digest', title: t('state.digest.about') }, t('state.digest')),
+    block.redone &&
+      h('span', { class: 'badge', 'data-kind': 'ready', title: t('inspector.redone') }, t('state.redone')),
   ];
 }

@@ -12,6 +12,17 @@
  * @property {State} state
  * @property {boolean} digest
  * @property {string[]} children
+ * @property {boolean} [redone] In context, with a newer summary that the model has not seen.
+ *
+ * @typedef {object} Outcome
+ * @property {string} action
+ * @property {number} at
+ * @property {'asking' | 'under way' | 'done' | 'failed' | 'needless'} state The first and last are the page's own.
+ * @property {string} error
+ * @property {string[]} blocks
+ * @property {string[]} made
+ * @property {string[]} dropped
+ * @property {Record<string, number>} numbers
  *
  * @typedef {{ code: string, numbers: Record<string, number | string>, text: string }} Reason
  * @typedef {Record<'calls' | 'input' | 'cached' | 'written' | 'output', number> & { cacheHitRate: number | null }} Spend
@@ -45,6 +56,8 @@
  * @property {Record<Part | 'history' | 'total' | 'protectedSteps', number>} occupancy
  * @property {Block[]} blocks
  * @property {Job[]} pending
+ * @property {Outcome[]} actions
+ * @property {Record<string, string>} obstacles Why a button would do nothing.
  * @property {Sample[]} samples
  * @property {Reason | null} decision
  * @property {Reason | null} observation

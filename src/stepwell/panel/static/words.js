@@ -63,3 +63,10 @@ export function explain(error) {
   if (error instanceof Refusal && has(`error.${error.status}`)) return t(`error.${error.status}`);
   return t('error.other', { error: error instanceof Error ? error.message : error });
 }
+
+/** @param {unknown} error Why something that was asked for has failed. Unlike a reading, it is not tried again. */
+export function cause(error) {
+  if (!(error instanceof Refusal)) return String(error);
+  if (!error.status) return t('error.unanswered');
+  return error.status === 401 ? explain(error) : error.message;
+}

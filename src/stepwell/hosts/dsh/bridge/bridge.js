@@ -134,19 +134,13 @@ export class Bridge {
   }
 
   /**
-   * Commit what is ready, down to the target, in an idle session. Throws during a turn.
+   * Commit what is ready in an idle session: down to the target, or all that a person has queued. Throws during a turn.
    * A prompt that arrives meanwhile waits only for these few writes.
-   * @param {Agent} agent @returns {Promise<Plan>}
+   * @param {Agent} agent @param {'asked' | 'by-hand'} occasion @returns {Promise<Plan>}
    */
-  commitWhileIdle(agent) {
+  commitWhileIdle(agent, occasion = 'asked') {
     return agent.runMaintenance(async (/** @type {AbortSignal} */ signal) => {
-      const plan = await this.#commit(
-        this.link(agent),
-        this.engines.of(agent),
-        { occasion: 'asked' },
-        null,
-        signal,
-      );
+      const plan = await this.#commit(this.link(agent), this.engines.of(agent), { occasion }, null, signal);
       await this.host.ctx.sessions.flush(agent.session);
       return plan;
     });

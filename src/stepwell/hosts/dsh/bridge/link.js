@@ -7,7 +7,7 @@ import { expectMethods } from './host.js';
 import { text } from './words.js';
 
 export const PINS = 'plugin:stepwell/pins';
-const OFF_SURFACE = new Set(['agent/inbox/spliced', 'plugin:stepwell/block', PINS]);
+const OFF_SURFACE = new Set(['agent/inbox/spliced', 'session/end-seed', 'plugin:stepwell/block', PINS]);
 const EVENTS_AT_ONCE = 1000;
 const OPENING_MS = 60_000;
 

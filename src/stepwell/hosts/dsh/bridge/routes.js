@@ -24,9 +24,13 @@ export function servePanel(ctx, notices, commands, bridge) {
       served.add(path);
     };
 
-    /** DSH routes by exact path, and only the sidecar knows the page's files. @param {Bridge} running */
+    /**
+     * DSH routes by exact path, and only the sidecar knows the page's files. The answer takes no work, so this is
+     * also how an open tab finds a sidecar that hangs.
+     * @param {Bridge} running
+     */
     const servePage = async (running) => {
-      for (const path of await running.sidecar.call('panel/paths', {}, 0))
+      for (const path of await running.sidecar.call('panel/paths', {}))
         serve(path, (request) => forward(running, path, request));
     };
 

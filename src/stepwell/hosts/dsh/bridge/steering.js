@@ -53,7 +53,7 @@ async function wake(ctx, session) {
 async function commit(ctx, bridge, agent) {
   if (!bridge.engines.of(agent)) throw new Refusal(text('host.no-engine'));
   if (agent.status !== 'idle') return false;
-  await bridge.commitWhileIdle(agent);
+  await bridge.commitWhileIdle(agent, 'by-hand');
   await sync(ctx, bridge, agent);
   return true;
 }

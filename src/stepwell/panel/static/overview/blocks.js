@@ -82,7 +82,7 @@ export function blockList(actions, open, highlight) {
           ],
     );
     const why = mergeObstacle(conversation, chosen);
-    merge.disabled = Boolean(why);
+    merge.ariaDisabled = String(Boolean(why)); // Not `disabled`, which would drop the focus after a press.
     obstacle.textContent = t(why || 'merge.possible', { blocks: chosen.size });
   }
 
@@ -125,9 +125,7 @@ export function blockList(actions, open, highlight) {
   }
 
   async function askMerge() {
-    const outcome = await actions.perform('merge', [...chosen]);
-    actions.say(outcome);
-    if (!outcome.done) return;
+    if (merge.ariaDisabled === 'true' || !(await actions.perform('merge', [...chosen]))) return;
     chosen.clear();
     for (const box of body.querySelectorAll('input')) box.checked = false;
     draw();

@@ -1,4 +1,4 @@
-// The last decision or observation: what happened, the numbers, and what to do about it.
+// The decision or the observation as things stand: the verdict, the numbers, and what to do about it.
 import { card, h, paint } from '../dom.js';
 import { has, t } from '../words.js';
 
@@ -6,12 +6,30 @@ import { has, t } from '../words.js';
 
 /** @type {Record<string, string[]>} All other reasons need nothing from the user. */
 const TONES = {
-  busy: ['distilling', 'distilling-warm', 'merging', 'repairing', 'nothing-ready'],
-  neutral: ['missed-commit', 'missed-expiry', 'missed-prompt', 'missed-history', 'missed-unexplained'],
+  busy: [
+    'distilling',
+    'distilling-warm',
+    'merging',
+    'repairing',
+    'under-way',
+    'waiting',
+    'due',
+    'nothing-ready',
+  ],
+  neutral: [
+    'idle',
+    'missed-commit',
+    'missed-expiry',
+    'missed-prompt',
+    'missed-history',
+    'missed-unexplained',
+  ],
   warning: [
     'off',
     'basic',
     'all-protected',
+    'ready-protected',
+    'past-ceiling',
     'committed-protected',
     'committed-partly',
     'ceiling',

@@ -1,0 +1,63 @@
+"""What the overview shows of one conversation, as it is now."""
+
+import hashlib
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from stepwell.archive.record import Record, Sample
+from stepwell.panel import outcomes
+from stepwell.panel.actions import Buttons
+from stepwell.panel.reasons import with_cause_recognised
+from stepwell.reading import status
+from stepwell.settings.schema import Settings
+from stepwell.tower.commit import shows
+from stepwell.tower.ledger import block_name
+from stepwell.tower.view import Checkpoint
+
+_MOST_SAMPLES = 600
+
+
+def describe(record: Record, settings: Settings, buttons: Buttons, seen: str | None) -> dict[str, Any]:
+    """Only the version, if the page has `seen` it: the page asks every second, and measuring is not free."""
+    with record.unchanging():
+        notes, revision, claims = record.notes(), record.revision(), record.claims()
+    pending, steerable = sorted(claims, key=lambda job: (job.first, job.tier)), buttons.steer(record)
+    asked = outcomes.describe(notes.actions, claims, buttons.sweep)
+    pause = notes.trouble and max(0, round(notes.trouble.until - time.time()))
+    state = repr((record.id, revision, pending, steerable, settings, asked, pause))
+    version = hashlib.blake2b(state.encode(), digest_size=8).hexdigest()
+    if version == seen:
+        return {"version": version}
+    now = status.present(record, settings)
+    described, tower = status.describe(record, settings, now), now.tower
+    for reason in filter(None, (described["decision"], described["observation"])):
+        reason["numbers"] = with_cause_recognised(reason["numbers"])
+    shown = {
+        block_name(item.block): {"place": place, "redone": not shows(item, tower.blocks[item.block])}
+        for place, item in enumerate(tower.view)
+        if isinstance(item, Checkpoint)
+    }
+    return {
+        **described,
+        "blocks": [block | shown.get(block["id"], {}) for block in described["blocks"]],
+        "version": version,
+        "steerable": steerable,
+        "actions": asked,
+        "obstacles": {"distill": now.against_distilling(), "commit": now.against_committing()},
+        "lastRef": record.originals.last_ref(),
+        "hostTokens": notes.host.tokens or None,
+        "pending": [{"tier": job.tier, "first": job.first, "last": job.last} for job in pending],
+        "samples": thin(record.samples()),
+    }
+
+
+def thin(samples: Sequence[Sample]) -> list[dict[str, Any]]:
+    """Every commit, the last sample, and enough of the others to draw the climb between commits."""
+    stride = len(samples) // _MOST_SAMPLES + 1
+    return [
+        {"number": number, **asdict(sample)}
+        for number, sample in enumerate(samples, 1)
+        if sample.freed is not None or number == len(samples) or (number - 1) % stride == 0
+    ]
