@@ -13,6 +13,7 @@ from stepwell.settings.schema import KEYS
 from support.browser import (
     MARKUP,
     assert_no_markup,
+    choose,
     enter,
     new_page,
     overflowing,
@@ -47,10 +48,10 @@ def figures(locator):
     return [int(text.replace(",", "")) for text in locator.all_inner_texts()]
 
 
-def test_it_opens_on_the_latest_conversation_and_shows_what_the_archive_holds(page, home, address):
+def test_it_shows_what_the_archive_holds(page, home, address):
     page.goto(address)
+    choose(page, "notes")
     expect(rows(page, "in context").first).to_be_visible()
-    expect(page.get_by_label("Conversation", exact=True)).to_have_value("notes")
     assert "token" not in page.url
     with contextlib.closing(Archive(home)) as archive:
         record = archive.find("notes")
@@ -75,14 +76,14 @@ def test_it_opens_on_the_latest_conversation_and_shows_what_the_archive_holds(pa
         expect(page.get_by_role("button", name=name)).to_be_disabled()
     expect(page.get_by_text("Read-only here")).to_be_visible()
 
-    page.get_by_label("Conversation", exact=True).select_option("digests")
+    choose(page, "digests")
     expect(rows(page, "in context").first).to_contain_text("Digest")
     page.reload()
     expect(rows(page, "in context").first).to_contain_text("Digest")
 
 
 def test_the_keyboard_finds_an_old_message_and_reads_it_beside_its_checkpoint(page, address):
-    page.goto(address)
+    page.goto(address + "&id=notes")
     page.get_by_role("tab", name="Overview", selected=True).press("ArrowRight")
     page.keyboard.press("Tab")
     page.keyboard.insert_text("主分支")
@@ -107,9 +108,8 @@ def test_the_keyboard_finds_an_old_message_and_reads_it_beside_its_checkpoint(pa
 
 def test_markup_in_ids_messages_summaries_and_pins_stays_text(page, address):
     page.goto(address)
-    picker = page.get_by_label("Conversation", exact=True)
-    picker.select_option(MARKUP)
-    expect(picker).to_contain_text("<script>throw 2</script>")
+    expect(page.locator(".listing")).to_contain_text(MARKUP)
+    choose(page, MARKUP)
     expect(page.locator("#pins li")).to_contain_text(MARKUP)
     page.get_by_role("tab", name="Search").click()
     page.get_by_role("searchbox").fill("onerror")
@@ -126,7 +126,7 @@ def test_markup_in_ids_messages_summaries_and_pins_stays_text(page, address):
 def test_no_view_scrolls_sideways_in_either_language_or_theme(browser, address, locale, theme, title):
     with new_page(browser, locale=locale, color_scheme=theme) as page:
         page.goto(address)
-        page.locator(".masthead select").select_option(MARKUP)
+        choose(page, MARKUP)
         expect(page.locator("#pins li")).to_be_visible()
         expect(page.locator("#window h2")).to_have_text(title)
         expect(page.locator("html")).to_have_attribute("data-theme", theme)
@@ -140,7 +140,7 @@ def test_no_view_scrolls_sideways_in_either_language_or_theme(browser, address, 
             page.locator("#tab-settings").click()
             expect(page.locator(".field")).to_have_count(len(KEYS))
             assert not overflowing(page), width
-        page.locator(".masthead button").click()
+        page.locator(".masthead > button").click()
         expect(page.locator("#window h2")).not_to_have_text(title)
 
 
@@ -150,7 +150,7 @@ def test_a_reason_that_the_page_does_not_know_is_told_in_the_servers_words(page,
         route.fulfill(json=route.fetch().json() | {"decision": reason})
 
     page.route("**/api/conversation?*", from_a_later_version, times=1)
-    page.goto(address)
+    page.goto(address + "&id=notes")
     expect(page.locator("#decision p")).to_have_text(MARKUP)
     assert_no_markup(page)
 
@@ -166,6 +166,7 @@ def test_it_follows_a_conversation_from_nothing_to_a_commit_and_tells_when_the_s
         page.goto(address)
         expect(page.get_by_text("No conversations yet")).to_be_visible()
         talk(tmp_path, "notes", 8)
+        choose(page, "notes")
         first = page.locator("#blocks tr[data-block=b00001]")
         expect(first).to_contain_text("Ready")
         expect(page.locator("#decision")).to_contain_text("Below the trigger")

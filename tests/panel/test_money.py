@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from stepwell.tower.reasons import Reason
 from support.bills import billed, noted
-from support.browser import new_page, overflowing, panel_alone
+from support.browser import choose, new_page, overflowing, panel_alone
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +18,7 @@ def address(tmp_path_factory):
 
 
 def cost(page, name):
-    page.locator(".masthead select").select_option(name)
+    choose(page, name)
     return page.locator("#money")
 
 

@@ -16,6 +16,7 @@ from support.browser import panel_alone
 from support.towers import talk
 
 READS = ["conversations", "conversation", "block", "originals", "search", "sweeps", "settings", "choices"]
+READS += ["catalog", "search-all", "around", "request"]
 
 
 class Client:

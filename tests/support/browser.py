@@ -1,10 +1,13 @@
 """Real Chromium, and the panel as a user reaches it: from `stepwell panel`, or as a tab in `dsh web`."""
 
 import contextlib
+import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+from importlib.resources import files
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -91,6 +94,21 @@ def open_tab(page, name="Compaction", title="A test"):
     page.get_by_role("treeitem", name=title).first.click()
     page.get_by_role("tab", name=name, exact=True).click()
     return page.frame_locator("iframe[title=Stepwell]")
+
+
+def choose(page, name):
+    """Open the conversation with this id from the first page, going back to that if need be."""
+    first_page = page.locator(".listing:visible, .trail button")
+    if first_page.first.evaluate("(element) => element.matches('button')"):
+        page.locator(".trail button").click()
+    page.locator(".listing button").filter(has=page.get_by_title(name, exact=True)).click()
+    expect(page.locator(".trail code")).to_have_text(name)
+
+
+def says(language, key):
+    """A pattern for the page's text of this key, with any values."""
+    words = json.loads((files("stepwell.panel") / f"static/words/{language}.json").read_bytes())
+    return re.compile(".*".join(map(re.escape, re.split(r"\{.*?\}", words[key]))))
 
 
 def overflowing(panel):

@@ -35,6 +35,8 @@ class Totals:
     cost: dict[str, float]
     native: dict[str, float]
     """By currency."""
+    version: str
+    """It changes whenever one of them comes or goes."""
 
 
 def listing(database: Database, words: str, offset: int, most: int) -> list[Listing]:
@@ -55,14 +57,15 @@ def listing(database: Database, words: str, offset: int, most: int) -> list[List
 def totals(database: Database, words: str) -> Totals:
     having, values = _having(words)
     with database.reading() as db:
-        sql = (
-            f"SELECT currency, count(*), sum(cost), sum(native) FROM conversations {having} GROUP BY currency"
-        )
+        sql = f"""SELECT currency, count(*), sum(cost), sum(native), max(id)
+                  FROM conversations {having} GROUP BY currency ORDER BY currency"""
         rows = db.execute(sql, values).fetchall()
+    count = sum(row[1] for row in rows)
     return Totals(
-        sum(row[1] for row in rows),
-        {currency: cost for currency, _, cost, _ in rows if currency},
-        {currency: native for currency, _, _, native in rows if currency},
+        count,
+        {currency: cost for currency, _, cost, _, _ in rows if currency},
+        {currency: native for currency, _, _, native, _ in rows if currency},
+        f"{count} up to {max((row[4] for row in rows), default=0)}",
     )
 
 

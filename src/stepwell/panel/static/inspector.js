@@ -1,23 +1,30 @@
-// A block's checkpoint beside its originals, or the originals from one message on.
+// A block's checkpoint beside its originals, or a message among its neighbors.
 import { get } from './api.js';
 import { h, paint, refill } from './dom.js';
-import { explain, refName, short, t } from './words.js';
+import { messages } from './messages.js';
+import { go, NOTHING_OPEN, place } from './place.js';
+import { explain, short, t } from './words.js';
 
 /** @import { Actions } from './actions.js' */
-/** @import { Block, Conversation, Originals } from './types.js' */
-/** @typedef {ReturnType<typeof inspector>} Inspector */
+/** @import { Pinning } from './pinning.js' */
+/** @import { Block, Conversation } from './types.js' */
 
-/** @param {Actions} actions */
-export function inspector(actions) {
+/**
+ * @param {Actions} actions
+ * @param {Pinning} pins
+ */
+export function inspector(actions, pins) {
   /** @type {Conversation | null} */
   let conversation = null;
   /** @type {string | null} */
   let shown = null;
+  let opened = '';
   const title = h('h2', { id: 'inspector-title' });
+  const source = h('p', { class: 'source' });
   const facts = h('div', { class: 'facts' });
   const outcome = h('p', { class: 'hint', role: 'status' });
   const redo = h('button', { title: t('action.redo.about'), click: askRedo }, t('action.redo'));
-  const close = h('button', { autofocus: true, click: () => element.close() }, t('inspector.close'));
+  const close = h('button', { autofocus: true, click: leave }, t('inspector.close'));
   const checkpoint = h('section', {
     class: 'pane checkpoint',
     tabindex: 0,
@@ -34,46 +41,38 @@ export function inspector(actions) {
     {
       class: 'inspector',
       'aria-labelledby': title.id,
-      click: (event) => event.target === element && element.close(),
+      click: (event) => event.target === element && leave(),
+      cancel: leave,
     },
-    h('header', {}, title, redo, close, facts, outcome, actions.ofBlock),
+    h('header', {}, title, redo, close, source, facts, outcome, actions.ofBlock),
     h('div', { class: 'panes' }, checkpoint, originals),
   );
 
-  /**
-   * @param {string} id
-   * @param {string} [from] The ref at which to begin the originals.
-   */
-  function openBlock(id, from) {
-    const block = conversation?.blocks.find((one) => one.id === id);
-    if (!block) return;
-    open(id, from ?? block.range[0], block.range[1]);
-    paint(checkpoint, null, () => []);
-    void showBlock();
-  }
-
-  /** @param {string} ref */
-  function openMessage(ref) {
-    open(null, ref, refName(conversation?.lastRef ?? 0));
-    title.textContent = ref;
-    paint(facts, null, () => []);
+  function leave() {
+    go(NOTHING_OPEN);
   }
 
   /**
-   * @param {string | null} id
-   * @param {string} first
-   * @param {string} last
+   * @param {Conversation} of
+   * @param {Block | undefined} block
+   * @param {string} ref The hit, if there is one.
    */
-  function open(id, first, last) {
-    actions.follow((shown = id));
-    checkpoint.hidden = !id;
-    redo.hidden = !id || !conversation?.steerable;
-    outcome.textContent = '';
-    const list = h('div');
-    refill(originals, h('h3', {}, t('inspector.originals')), list);
-    void addPage(list, first, last);
+  function open({ id, title: words, steerable }, block, ref) {
+    const list = messages(id, pins);
+    actions.follow((shown = block?.id ?? null));
+    checkpoint.hidden = !block;
+    redo.hidden = !block || !steerable;
+    [title.textContent, outcome.textContent] = [ref, ''];
+    element.classList.toggle('found', Boolean(ref));
+    for (const part of [facts, checkpoint]) paint(part, null, () => []);
+    const click = () => go({ id, view: '', ...NOTHING_OPEN });
+    const visit = h('button', { class: 'link', click }, t('inspector.conversation'));
+    refill(source, ...(place().id ? [] : [visit, h('b', {}, words), h('span', {}, id)]));
+    refill(originals, h('h3', {}, t('inspector.originals')), list.element);
     if (element.open) close.focus();
     else element.showModal();
+    if (ref) void list.showHit(ref, place().view === 'search' ? place().q : '');
+    else if (block) void list.showRange(...block.range);
   }
 
   async function showBlock() {
@@ -91,7 +90,13 @@ export function inspector(actions) {
         {},
         t('inspector.tokens', { before: short(block.tokensBefore), after: short(block.tokensAfter) }),
       ),
-      block.children.length > 0 && h('span', {}, t('inspector.children'), ...block.children.map(link)),
+      block.children.length > 0 &&
+        h(
+          'span',
+          {},
+          t('inspector.children', { blocks: block.children.length }),
+          ...block.children.map(link),
+        ),
       parent && h('span', {}, t('inspector.parent'), link(parent.id)),
     ]);
     try {
@@ -106,46 +111,25 @@ export function inspector(actions) {
 
   /** @param {string} id */
   function link(id) {
-    return h('button', { class: 'link', 'data-key': id, click: () => openBlock(id) }, id);
-  }
-
-  /**
-   * @param {HTMLElement} list
-   * @param {string} first
-   * @param {string} last
-   */
-  async function addPage(list, first, last) {
-    try {
-      /** @type {Originals} */
-      const { entries, next } = await get('originals', { id: conversation?.id ?? '', first, last });
-      for (const { ref, origin, text } of entries) {
-        const speaker = h('h4', {}, t(`origin.${origin}`), h('span', {}, ref));
-        list.append(h('article', { 'data-origin': origin }, speaker, h('pre', {}, text)));
-      }
-      if (!next) return;
-      const click = () => {
-        originals.focus({ preventScroll: true });
-        more.remove();
-        return addPage(list, next, last);
-      };
-      const more = list.appendChild(h('button', { click }, t('inspector.more', { ref: next })));
-    } catch (error) {
-      list.append(h('p', { class: 'problem' }, explain(error)));
-    }
+    return h('button', { class: 'link', 'data-key': id, click: () => go({ block: id, ref: '' }) }, id);
   }
 
   function askRedo() {
     if (shown) void actions.perform('redo', [shown]);
   }
 
-  /** @param {Conversation | null} next */
+  /** @param {Conversation | null} next Also called after each move. */
   function update(next) {
-    if (next?.id !== conversation?.id) element.close();
     conversation = next;
-    if (element.open) void showBlock();
+    const { block: id, ref } = place();
+    const block = next?.blocks.find((one) => one.id === id);
+    const wanted = next && (block || ref) ? JSON.stringify([next.id, block?.id, ref]) : '';
+    if (!wanted) element.close();
+    else if (next && wanted !== opened) open(next, block, ref);
+    if ((opened = wanted)) void showBlock();
   }
 
-  return { element, update, openBlock, openMessage };
+  return { element, update };
 }
 
 /**

@@ -1,68 +1,90 @@
-// The frame of the page: which conversation, which view, and keeping them fresh.
+// The frame of the page: it shows what the place names, and keeps that fresh.
 import { actionBar } from './actions.js';
 import { get, Refusal } from './api.js';
+import { conversations } from './conversations.js';
 import { h, paint } from './dom.js';
 import { embedded, fitFrame, followHost, switchLanguage } from './host.js';
 import { inspector } from './inspector.js';
 import { overview } from './overview/overview.js';
+import { pinning } from './pinning.js';
+import { amend, arrived, go, NOTHING_OPEN, onMove, place } from './place.js';
+import { request } from './request.js';
 import { search } from './search.js';
 import { settings } from './settings/form.js';
 import { tabs } from './tabs.js';
-import { explain, t, when } from './words.js';
+import { explain, t } from './words.js';
 
-/** @import { Conversation, Listing } from './types.js' */
+/** @import { Catalog, Conversation } from './types.js' */
 
 const POLL_MS = 1000;
-const POLLS_PER_LISTING = 5;
-
-const query = new URLSearchParams(location.search);
-let id = query.get('id') ?? '';
+const OF_ALL = ['conversations', 'search', 'settings'];
+const OF_ONE = ['overview', 'search', 'request', 'settings'];
 
 followHost();
-if (query.has('card')) await showCard();
+/** @type {Catalog | null} If it cannot be had, the first refresh says why. */
+const atStart = place().id ? null : await get('catalog').catch(() => null);
+/** Outside a conversation, the settings' ratios are worked out for the most recent. */
+const latest = atStart?.listed[0]?.id ?? '';
+
+if (new URLSearchParams(location.search).has('card')) await showCard();
 else showPage();
 
-/** The plugin's configuration card. Its ratios are worked out for the most recent conversation. */
+/** The plugin's configuration card. */
 async function showCard() {
-  const form = settings(() => id);
+  const form = settings(() => latest);
   document.body.append(h('main', {}, form.element));
   fitFrame();
-  id = (await get('conversations').catch(() => []))[0]?.id ?? '';
   await form.load();
 }
 
 function showPage() {
   /** @type {Conversation | null} */
   let conversation = null;
-  let polls = 0;
+  let shown = { id: place().id, view: '' };
+  let [begun, ended] = [0, 0];
 
   const actions = actionBar(refresh);
-  const reader = inspector(actions);
+  const pins = pinning(refresh);
+  const reader = inspector(actions, pins);
   const views = {
-    overview: overview(actions, reader),
-    search: search(() => id, reader),
-    settings: settings(() => id),
+    conversations: conversations(),
+    overview: overview(actions),
+    search: search(),
+    request: request(pins),
+    settings: settings(() => place().id || latest),
   };
-  const switcher = tabs(views, (name) => {
-    remember('view', name);
-    if (name === 'settings') void views.settings.load();
-  });
+  const switcher = tabs(views);
   const trouble = h('div', { class: 'banner', role: 'alert' });
-  const picker = h('select', { 'aria-label': t('page.conversation'), hidden: true, change: choose });
   const brand = h('h1', {}, h('img', { src: 'icon.svg', alt: '' }), 'Stepwell');
+  const trail = h('nav', { class: 'trail', 'aria-label': t('page.conversation') });
   const language = h('button', { class: 'quiet', click: switchLanguage }, t('page.otherLanguage'));
 
   document.body.append(
-    embedded ? '' : h('header', { class: 'masthead' }, brand, picker, language),
+    embedded ? '' : h('header', { class: 'masthead' }, brand, trail, language),
     h('div', { class: 'toolbar' }, switcher.element, actions.element),
     h('main', {}, trouble, ...Object.values(views).map((view) => view.element)),
     reader.element,
     ...actions.overlays,
   );
-  void refresh().then(() => {
-    switcher.show(query.get('view') ?? '');
-    setTimeout(poll, POLL_MS);
-  });
+  if (arrived && atStart?.totals.conversations === 1) amend({ id: (shown.id = latest) });
+  onMove(moved);
+  setTimeout(poll, POLL_MS);
+
+  function moved() {
+    const [before, { id, of, view }] = [shown, place()];
+    if (conversation && conversation.id !== (id || of)) hold(null);
+    shown = { id, view: switcher.show(id ? OF_ONE : OF_ALL, view) };
+    document.body.classList.toggle('all', !id);
+    reader.update(conversation);
+    if (shown.view === 'settings' && (before.view !== 'settings' || before.id !== id))
+      void views.settings.load();
+    if (before.id !== id || document.activeElement?.closest('[hidden]')) {
+      const row = shown.view === 'conversations' && views.conversations.rowOf(before.id);
+      scrollTo(0, 0);
+      (row || switcher).focus();
+    }
+    void refresh();
+  }
 
   async function poll() {
     if (!document.hidden) await refresh();
@@ -70,20 +92,30 @@ function showPage() {
   }
 
   async function refresh() {
+    const [mine, { id, of }, { view }] = [++begun, place(), shown];
     try {
-      if (!embedded && (!id || polls++ % POLLS_PER_LISTING === 0)) list(await get('conversations'));
-      const asked = id;
-      const [found, sweeps] = await Promise.all([read(asked), get('sweeps', { id: asked })]);
-      if (asked !== id) return;
-      if (found !== conversation || !found) {
-        conversation = found;
-        for (const part of [actions, reader, views.overview]) part.update(found);
-      }
-      views.overview.showSweeps(sweeps);
+      const [found, sweeps] = await Promise.all([read(id || of), id && get('sweeps', { id })]);
+      if (mine < ended || id !== place().id || of !== place().of) return;
+      ended = mine;
+      if (found !== conversation || !found) hold(found);
+      if (sweeps) views.overview.showSweeps(sweeps);
+      views.overview.showMissing(Boolean(id) && !found);
+      paint(trail, [id, found?.title], () => (id ? trailTo(id, found?.title) : []));
+      if (!found) amend(NOTHING_OPEN);
+      if (view === 'conversations') await views.conversations.refresh();
+      if (view === 'search') await views.search.refresh(id ? (found?.version ?? '') : await versionOfAll());
+      if (view === 'request') await views.request.refresh(found);
       trouble.textContent = '';
     } catch (error) {
       if (trouble.textContent !== explain(error)) trouble.textContent = explain(error);
     }
+  }
+
+  /** @param {Conversation | null} found */
+  function hold(found) {
+    conversation = found;
+    for (const part of [actions, pins, reader, views.overview]) part.update(found);
+    if (!found) void views.request.refresh(null);
   }
 
   /**
@@ -100,36 +132,24 @@ function showPage() {
       throw error;
     }
   }
+}
 
-  /** @param {Listing[]} listing */
-  function list(listing) {
-    if (!listing.some((one) => one.id === id)) id = listing[0]?.id ?? '';
-    picker.hidden = !listing.length;
-    if (document.activeElement === picker) return; // New options would close the open list.
-    paint(picker, listing, () =>
-      listing.map((one) =>
-        h('option', { value: one.id }, `${one.title || one.id} · ${one.host} · ${when(one.updated * 1000)}`),
-      ),
-    );
-    picker.value = id;
-  }
-
-  function choose() {
-    id = picker.value;
-    remember('id', id);
-    views.search.clear();
-    if (!views.settings.element.hidden) void views.settings.load();
-    void refresh();
-  }
+/** It changes when a conversation comes or goes, but not with each message: a busy archive would never rest. */
+async function versionOfAll() {
+  /** @type {Catalog} */
+  const { totals } = await get('catalog');
+  return totals.version;
 }
 
 /**
- * In the address, so that a reload comes back to it.
- * @param {string} name
- * @param {string} value
+ * @param {string} id
+ * @param {string} [title]
  */
-function remember(name, value) {
-  const address = new URL(location.href);
-  address.searchParams.set(name, value);
-  history.replaceState(null, '', address);
+function trailTo(id, title) {
+  const click = () => go({ id: '', view: '', q: '', ...NOTHING_OPEN });
+  return [
+    h('button', { class: 'link', 'data-key': 'all', click }, t('page.all')),
+    title && h('b', { title }, title),
+    h('code', { title: id }, id),
+  ];
 }

@@ -1,86 +1,83 @@
-// Search over the whole history: the same ranking that the model's own tool gets.
-import { get } from './api.js';
-import { h, refill } from './dom.js';
+// Search over the whole history, of one conversation or of all.
+import { get, Refusal } from './api.js';
+import { h, paint } from './dom.js';
+import { withMarks } from './messages.js';
+import { go, place } from './place.js';
+import { queryField } from './query.js';
 import { explain, t } from './words.js';
 
-/** @import { Inspector } from './inspector.js' */
 /** @import { Hit } from './types.js' */
 
-const PAUSE_MS = 200;
-/** A Chinese character takes nine bytes of an address, and a request line holds about 8,000. */
-const LONGEST = 600;
+const KINDS = ['exact', 'complete', 'partial'];
 
-/**
- * @param {() => string} conversationId
- * @param {Inspector} reader
- */
-export function search(conversationId, reader) {
-  let timer = 0;
-  const label = t('search.label');
-  const field = h('input', {
-    type: 'search',
-    maxlength: LONGEST,
-    placeholder: label,
-    'aria-label': label,
-    input: wait,
-  });
-  const summary = h('p', { class: 'hint', role: 'status' }, t('search.about'));
-  const list = h('ol', { class: 'hits' });
+export function search() {
+  let [shown, sought] = ['', ''];
+  const field = queryField('q');
+  const summary = h('p', { class: 'hint', role: 'status' });
+  const groups = h('div', { class: 'stack' });
 
-  function wait() {
-    clearTimeout(timer);
-    timer = window.setTimeout(run, PAUSE_MS);
-  }
-
-  async function run() {
-    const [id, query] = [conversationId(), field.value];
-    /** @type {Hit[]} */
-    let hits = [];
-    let said = t('search.about');
+  /** @param {string} version Of what is searched. Hits are sought again when it changes. */
+  async function refresh(version) {
+    const { id, q: query } = place();
+    const about = t(id ? 'search.about' : 'search.all.about');
+    field.show(t(id ? 'search.label' : 'search.all.label'));
+    if (shown !== id) show(id, [], about);
+    const mine = JSON.stringify([id, query, version]);
+    if (mine === sought) return;
+    sought = mine;
     try {
-      if (id && query.trim()) {
-        hits = await get('search', { id, query });
-        said = hits.length ? t('search.found', { hits: hits.length }) : t('search.none');
-      }
+      /** @type {Hit[] | ''} */
+      const hits = query.trim() && (await get(id ? 'search' : 'search-all', { id, query }));
+      if (mine === sought) show(id, hits || [], hits ? verdict(hits) : about);
     } catch (error) {
-      said = explain(error);
+      if (mine !== sought) return;
+      sought = '';
+      show(id, [], error instanceof Refusal && error.status === 404 ? t('search.none') : explain(error));
     }
-    if (id !== conversationId() || query !== field.value) return;
-    summary.textContent = said;
-    refill(list, ...hits.map((hit) => row(hit, query)));
   }
 
   /**
-   * @param {Hit} hit
-   * @param {string} query
+   * @param {string} id
+   * @param {Hit[]} hits
+   * @param {string} said
    */
-  function row({ ref, block, speaker, snippet }, query) {
-    const click = () => (block ? reader.openBlock(block, ref) : reader.openMessage(ref));
-    const place = block ? t('search.inBlock', { block }) : t('state.in context');
-    const badge = h('span', { class: 'badge', 'data-kind': block ? 'merged' : 'in context' }, place);
-    const text = h('span', { class: 'snippet' }, ...marked(snippet, query));
-    const who = h('span', { class: 'speaker' }, t(`speaker.${speaker}`));
-    return h('li', {}, h('button', { click }, h('code', {}, ref), badge, who, text));
+  function show(id, hits, said) {
+    shown = id;
+    if (summary.textContent !== said) summary.textContent = said;
+    paint(groups, hits, () =>
+      KINDS.map((kind) => {
+        const alike = hits.filter((hit) => kindOf(hit) === kind);
+        const heading = h('h2', {}, t(`search.${kind}`, { hits: alike.length }));
+        const list = h('ol', { class: 'hits' }, ...alike.map(row));
+        return alike.length > 0 && h('section', { 'data-match': kind }, heading, list);
+      }),
+    );
   }
 
-  function clear() {
-    field.value = '';
-    void run();
-  }
-
-  return { clear, element: h('div', { class: 'search' }, field, summary, list) };
+  return { refresh, element: h('div', { class: 'search' }, field.element, summary, groups) };
 }
 
-/**
- * @param {string} text
- * @param {string} query
- */
-function marked(text, query) {
-  const words = query.match(/[\p{L}\p{N}]+/gu);
-  if (!words) return [text];
-  // Not "lock" in "block"; Chinese has no spaces to tell where a word begins.
-  const starts = words.map((word) => (/^[a-z]/i.test(word) ? `(?<![a-z])${word}` : word));
-  return text
-    .split(new RegExp(`(${starts.join('|')})`, 'iu'))
-    .map((part, at) => (at % 2 ? h('mark', {}, part) : part));
+/** @param {Hit} hit */
+const kindOf = (hit) => (hit.exact ? 'exact' : hit.complete ? 'complete' : 'partial');
+
+/** @param {Hit[]} hits */
+function verdict(hits) {
+  if (!hits.length) return t('search.none');
+  if (hits.some((hit) => hit.exact)) return t('search.found');
+  return t(hits.some((hit) => hit.complete) ? 'search.notExact' : 'search.onlyPartial');
+}
+
+/** @param {Hit} hit */
+function row({ conversation: of = '', title, folder, ref, block, speaker, marked }) {
+  const where = block ? t('search.inBlock', { block }) : t('state.in context');
+  const button = h(
+    'button',
+    { 'data-key': `${ref} ${of}`, click: () => go({ of, ref, block: block ?? '' }) },
+    of && h('span', { class: 'source' }, h('b', {}, title ?? ''), h('span', {}, folder), h('span', {}, of)),
+    h('code', {}, ref),
+    h('span', { class: 'badge', 'data-kind': block ? 'merged' : 'in context' }, where),
+    h('span', { class: 'speaker' }, t(`speaker.${speaker}`)),
+    h('span', { class: 'snippet' }, ...withMarks(marked)),
+  );
+  return h('li', {}, button);
 }

@@ -46,6 +46,7 @@
  * @typedef {object} Conversation
  * @property {string} id
  * @property {string} version
+ * @property {string} title
  * @property {string} host
  * @property {string} model
  * @property {boolean} steerable
@@ -70,9 +71,27 @@
  * @typedef {{ at: number, trigger: string, tally: Record<string, number>, results: SweepResult[] }} SweepRun
  * @typedef {{ label: string, next: number | null, off: string, last: SweepRun | null }} Sweep
  *
- * @typedef {{ id: string, host: string, title: string, updated: number, entries: number }} Listing
- * @typedef {{ ref: string, block: string | null, speaker: string, snippet: string }} Hit
- * @typedef {{ entries: { ref: string, origin: string, text: string }[], next: string | null }} Originals
+ * @typedef {'id' | 'host' | 'title' | 'latest' | 'folder' | 'model' | 'currency'} Label
+ * @typedef {Record<Label, string> & Record<'updated' | 'entries' | 'tokens' | 'cost', number>} Listing
+ * @typedef {{ conversations: number, version: string } & Record<'cost' | 'native', Record<string, number>>} Totals
+ * @typedef {{ listed: Listing[], page: number, pages: number, totals: Totals }} Catalog
+ *
+ * @typedef {{ pieces: string[], best: number }} Marked A text, of which every second piece is a match.
+ *
+ * @typedef {object} Hit
+ * @property {string} ref
+ * @property {string | null} block
+ * @property {string} speaker
+ * @property {Marked} marked
+ * @property {boolean} exact
+ * @property {boolean} complete
+ * @property {string} [conversation] With the next two, in a search over all.
+ * @property {string} [title]
+ * @property {string} [folder]
+ *
+ * @typedef {{ ref: string, origin: string, text: string, said: string, marked?: Marked }} Entry
+ * @typedef {{ entries: Entry[], previous?: string | null, next: string | null }} Originals
+ * @typedef {Partial<Entry> & { kind: string, tokens: number, text: string, block?: string }} RequestPart
  *
  * @typedef {object} Field
  * @property {string} key

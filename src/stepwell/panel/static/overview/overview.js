@@ -1,6 +1,7 @@
 // The main view: its cards in order, or why there is nothing to show.
 import { card, h } from '../dom.js';
 import { embedded } from '../host.js';
+import { go } from '../place.js';
 import { t } from '../words.js';
 import { blockList } from './blocks.js';
 import { chart } from './chart.js';
@@ -13,16 +14,13 @@ import { sweeps } from './sweeps.js';
 import { tower } from './tower.js';
 
 /** @import { Actions } from '../actions.js' */
-/** @import { Inspector } from '../inspector.js' */
 /** @import { Conversation } from '../types.js' */
 
-/**
- * @param {Actions} actions
- * @param {Inspector} reader
- */
-export function overview(actions, reader) {
-  const drawing = tower(reader.openBlock);
-  const list = blockList(actions, reader.openBlock, drawing.highlight);
+/** @param {Actions} actions */
+export function overview(actions) {
+  const open = (/** @type {string} */ block) => go({ block });
+  const drawing = tower(open);
+  const list = blockList(actions, open, drawing.highlight);
   const parts = {
     bar: occupancy(),
     decision: reason('decision'),
@@ -46,7 +44,7 @@ export function overview(actions, reader) {
     parts.pins.element,
     sweep.element,
   );
-  const kind = embedded ? 'empty.session' : 'empty.archive';
+  const kind = embedded ? 'empty.session' : 'empty.gone';
   const empty = h(
     'div',
     { class: 'empty' },
@@ -59,9 +57,13 @@ export function overview(actions, reader) {
   /** @param {Conversation | null} conversation */
   function update(conversation) {
     cards.hidden = !conversation;
-    empty.hidden = Boolean(conversation);
     if (conversation) for (const part of [...Object.values(parts), drawing, list]) part.update(conversation);
   }
 
-  return { update, showSweeps: sweep.update, element: h('div', {}, empty, cards) };
+  /** @param {boolean} missing As opposed to not loaded yet. */
+  function showMissing(missing) {
+    empty.hidden = !missing;
+  }
+
+  return { update, showMissing, showSweeps: sweep.update, element: h('div', {}, empty, cards) };
 }

@@ -1,6 +1,7 @@
 // The notes that stay in view through every commit.
 import { card, h, paint } from '../dom.js';
-import { has, t } from '../words.js';
+import { go } from '../place.js';
+import { t } from '../words.js';
 
 /** @import { Conversation } from '../types.js' */
 
@@ -8,14 +9,14 @@ export function pins() {
   const body = h('div');
 
   /** @param {Conversation} conversation */
-  function update({ pins: texts, host }) {
-    const how = has(`pins.how.${host}`) ? t(`pins.how.${host}`) : '';
-    paint(body, [texts, host], () => [
+  function update({ pins: texts }) {
+    paint(body, texts, () => [
       texts.length
         ? h('ul', { class: 'pins' }, ...texts.map((text) => h('li', {}, text)))
-        : h('p', { class: 'hint' }, t('pins.none', { how })),
+        : h('p', { class: 'hint' }, t('pins.none')),
     ]);
   }
 
-  return { update, element: card('pins', t('pins.title'), null, body) };
+  const edit = h('button', { class: 'link', click: () => go({ view: 'request' }) }, t('pins.edit'));
+  return { update, element: card('pins', t('pins.title'), edit, body) };
 }

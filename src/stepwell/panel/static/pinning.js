@@ -1,0 +1,90 @@
+// Adding and removing pins.
+import { post } from './api.js';
+import { h, paint } from './dom.js';
+import { explain, t } from './words.js';
+
+/** @import { Conversation } from './types.js' */
+/** @typedef {ReturnType<typeof pinning>} Pinning */
+
+/** @param {() => Promise<void>} refresh */
+export function pinning(refresh) {
+  /** @type {Conversation | null} */
+  let conversation = null;
+  /** @type {WeakMap<Element, () => void>} */
+  const labellers = new WeakMap();
+
+  const field = h('input', { placeholder: t('pins.new'), 'aria-label': t('pins.new'), keydown });
+  const problem = h('p', { class: 'problem', role: 'alert' });
+  const list = h('ul', { class: 'pins' });
+  const element = h(
+    'div',
+    { class: 'stack' },
+    h('p', { class: 'hint' }, t('pins.about')),
+    list,
+    h('div', { class: 'adding' }, field, h('button', { click: add }, t('pins.add'))),
+    problem,
+  );
+
+  /**
+   * @param {'add' | 'remove'} how
+   * @param {string} text
+   * @param {HTMLElement} told Gets the reason of a refusal.
+   */
+  async function change(how, text, told) {
+    told.textContent = '';
+    try {
+      await post('pins', { id: conversation?.id, [how]: text });
+      return true;
+    } catch (error) {
+      told.textContent = explain(error);
+      return false;
+    } finally {
+      await refresh();
+    }
+  }
+
+  /** @param {KeyboardEvent} event */
+  function keydown(event) {
+    if (event.key === 'Enter' && !event.isComposing) void add();
+  }
+
+  async function add() {
+    const typed = field.value;
+    if ((await change('add', typed.trim(), problem)) && field.value === typed) field.value = '';
+  }
+
+  /** @param {string} text */
+  function row(text) {
+    const click = async () => (await change('remove', text, problem)) && field.focus();
+    const attributes = { class: 'small', 'data-key': text, 'aria-description': text, click };
+    return h('li', {}, h('span', {}, text), h('button', attributes, t('pins.remove')));
+  }
+
+  /**
+   * The button of a user's message.
+   * @param {string} said
+   * @param {string} ref
+   */
+  function toggle(said, ref) {
+    const text = said.trim();
+    const pinned = () => conversation?.pins.includes(text);
+    const told = h('span', { class: 'problem', role: 'alert' });
+    const click = () => change(pinned() ? 'remove' : 'add', text, told);
+    const button = h('button', { class: 'small', 'data-key': `pin ${ref}`, 'aria-description': ref, click });
+    const label = () => void (button.textContent = t(pinned() ? 'pins.remove' : 'pins.add'));
+    const both = h('span', { class: 'pin' }, told, button);
+    labellers.set(both, label);
+    label();
+    return both;
+  }
+
+  /** @param {Conversation | null} next */
+  function update(next) {
+    if (next?.id !== conversation?.id) field.value = problem.textContent = '';
+    conversation = next;
+    paint(list, next?.pins, () => next?.pins.map(row) ?? []);
+    for (const both of document.querySelectorAll('.pin')) labellers.get(both)?.();
+  }
+
+  return { element, toggle, update };
+}
