@@ -15,6 +15,7 @@ from stepwell._version import VERSION
 from stepwell.hosts.dsh.setup.profile import Profile
 from support.browser import chromium, log_in, new_page, open_tab, rows
 from support.dsh import wait_for
+from support.dsh_user import write
 from support.packaged import ROOT, dsh_plugin, run, without_python
 from support.registry import registry
 from support.tuning import authors, notices
@@ -129,6 +130,28 @@ def test_from_adding_the_file_to_removing_it(agent, release, profile):
     assert checkpoints(box.events(session.id))[-1] in call.text and not box.model.refused
 
 
+def test_moving_from_an_old_plugin_and_upkeep_need_no_command(agent, release):
+    box, profile = agent.box, Profile(agent.box.dsh_home, "sdk")
+    add(box, "sdk", release.tarball("linux-64"))
+    module = write(profile.folder / "dsh-autocompress.mjs", "export function apply() {}")
+    row = {"id": "autocompress", "name": module.as_uri(), "config": {"time": "07：15"}}
+    write(profile.patch, json.dumps([{"insert": [row]}]))
+    with box.start("sdk") as dsh:
+        session = dsh.session()
+        agent.run(session, "Hello.", [agent.reading(FACT)])
+        wait_for(lambda: "07:15" in (box.home / "config.json").read_text("utf-8"), "the import")
+        checked = session.command("/stepwell doctor")["text"]
+        assert "dsh-autocompress" in checked and profile.patch.name in checked
+        assert "stepwell dsh" not in checked
+
+        said = session.command("/stepwell export")["text"]
+        (file,) = (box.home / "exports").iterdir()
+        assert str(file) in said and "zebra-7741" in file.read_text("utf-8")
+        assert session.id in session.command("/stepwell list")["text"]
+        assert session.command("/stepwell forget --yes")["kind"] == "success"
+        assert session.id not in session.command("/stepwell list")["text"]
+
+
 @pytest.mark.parametrize(("locale", "said"), [("en_US", "this computer is"), ("zh_CN", "这台电脑")])
 def test_the_file_for_another_platform_names_the_right_one_and_dsh_carries_on(agent, release, locale, said):
     agent.box.env["LANG"] = f"{locale}.UTF-8"
@@ -169,8 +192,8 @@ def test_by_name_only_this_platforms_python_is_fetched(agent, release, tmp_path)
         assert "dsh-stepwell-linux-64" in sidecar_python(box).parts
 
 
-@pytest.mark.parametrize("way", ["command", "file"])
-def test_what_the_released_version_made_works_after_the_upgrade(agent, release, tmp_path, way):
+@pytest.mark.parametrize(("was", "way"), [("install", "command"), ("install", "file"), ("pack", "file")])
+def test_what_the_released_version_made_works_after_the_upgrade(agent, release, tmp_path, was, way):
     box, venv = agent.box, tmp_path / "venv"
     source = subprocess.run(["git", "archive", RELEASED], cwd=ROOT, capture_output=True)
     if source.returncode:
@@ -182,7 +205,10 @@ def test_what_the_released_version_made_works_after_the_upgrade(agent, release, 
     def install(project):
         command = ["uv", "pip", "install", "--quiet", "--python", venv, "--reinstall-package", "stepwell"]
         subprocess.run([*command, project], cwd=project, check=True)
-        run(box, venv / "bin" / "stepwell", "dsh", "install", "--profile", "sdk")
+        if was == "pack":
+            add(box, "sdk", run(box, venv / "bin" / "stepwell", "dsh", "pack").strip())
+        else:
+            run(box, venv / "bin" / "stepwell", "dsh", "install", "--profile", "sdk")
 
     install(tmp_path / "released")
     with box.start("sdk") as dsh:
@@ -196,7 +222,8 @@ def test_what_the_released_version_made_works_after_the_upgrade(agent, release, 
     else:
         shutil.rmtree(venv)
         add(box, "sdk", release.tarball("linux-64"))
-    box.env["STEPWELL_HOME"] = ""  # Only the profile knows the home that was chosen at the first install.
+    if was == "install":
+        box.env["STEPWELL_HOME"] = ""  # Only the profile knows the home that was chosen then.
     with box.start("sdk") as dsh:
         session = dsh.resume(session.id)
         assert_remembers(agent, session)

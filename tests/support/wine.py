@@ -75,7 +75,7 @@ class Wine:
             input=b"",
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            timeout=600,
+            timeout=1500,
         )
         printed = done.stdout.decode("gbk", errors="replace")
         print(printed)

@@ -69,6 +69,12 @@ def test_its_sidecar_serves_the_real_bridge_and_is_replaced_when_it_is_killed(wi
             wait_for(lambda: len(sidecar_pids(box)) == 2, "the next sidecar")
             wait_for(lambda: "main" in session.command("/pins")["text"], "its answer")
             assert FACT in agent.use(session, "search_context", query="构建号")
+            for words in ("doctor", "export", f"forget {idle.id} --yes"):
+                answer = session.command(f"/stepwell {words}")
+                assert answer["kind"] == "success", answer
+            (file,) = (box.home / "exports").iterdir()
+            assert "zebra-7741" in file.read_text("utf-8")
+            assert idle.id not in session.command("/stepwell list")["text"]
             assert wine.is_running("python.exe")
         wait_for(lambda: not wine.is_running("python.exe"), "the sidecar to end with DSH")
     assert " ERROR " not in (box.home / "stepwell.log").read_text(encoding="utf-8")

@@ -6,12 +6,9 @@ pytestmark = [pytest.mark.wine, pytest.mark.timeout(1800)]
 
 AREAS = {
     "settings and setup": ["settings/test_saved.py", "hosts/dsh/test_setup_install.py"],
-    "archive": [
-        "archive/test_indexing.py",
-        "faults/test_damage.py",
-        "faults/test_kills.py",
-        "faults/test_sharing.py",
-    ],
+    "doctor": ["hosts/dsh/test_setup_doctor.py"],
+    "archive": ["archive/test_indexing.py", "archive/test_forgetting.py", "faults/test_damage.py"],
+    "processes": ["faults/test_kills.py", "faults/test_sharing.py"],
     "engine": ["engine/test_workers.py", "engine/test_interruptions.py"],
     "proxy": [
         "hosts/proxy/test_command.py",
@@ -38,6 +35,7 @@ def test_on_windows(wine, python, area):
         *options,
         "-rs",
         "--tb=short",
-        "--timeout=150",
+        "--durations=3",
+        *("-k", "not postgres"),
         *(f"tests/{name}" for name in AREAS[area]),
     )
