@@ -38,6 +38,7 @@ def postgres(monkeypatch):
     """The archive of every home is on an empty database, whose URL this is."""
     from support.postgres import emptied
 
+    monkeypatch.setattr("stepwell.archive.postgres.database.PATIENCE", 60)  # A busy machine is no outage.
     monkeypatch.setenv("STEPWELL_ARCHIVE", url := emptied())
     return url
 

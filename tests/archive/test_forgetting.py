@@ -11,9 +11,8 @@ from stepwell import Stepwell
 from stepwell.archive.store import FILE_NAME, Archive
 from stepwell.settings.saved import Config
 from support.cli import stepwell
-from support.faults import WINDOW, assert_accounted_for, exported, history, mark
+from support.faults import WINDOW, all_that_is_kept, assert_accounted_for, exported, history, mark
 from support.history import answer, user
-from support.postgres import shared_server
 from support.proxy import until
 
 DAY = 86_400
@@ -28,12 +27,6 @@ def archive(tmp_path, either_archive):
 def change(archive, statement, *values):
     with archive.database.writing() as db:
         db.execute(statement, values)
-
-
-def all_that_is_kept(home, url):
-    return (
-        shared_server().dump(url) if url else b"".join(path.read_bytes() for path in home.glob("archive.*"))
-    )
 
 
 @pytest.mark.parametrize("column", ["messages SET body", "conversations SET state", "blocks SET body"])

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import json
+import os
 import random
 import sqlite3
 import textwrap
@@ -17,8 +18,10 @@ from stepwell.archive.search import Pieces
 from stepwell.archive.search.encoded import without_encoded
 from stepwell.archive.store import FILE_NAME, Archive, Scope
 from stepwell.tower.message import Message, Origin
+from support.faults import all_that_is_kept
 from support.format_1 import write_format_1
 from support.marks import long
+from support.postgres import sql
 
 DATA = random.Random(1).randbytes(300_000)
 BASE64 = base64.b64encode(DATA).decode()
@@ -26,7 +29,7 @@ LOG = "".join(f"worker w{number} took job j{number} from the queue\n" for number
 
 
 @pytest.fixture
-def archive(tmp_path):
+def archive(tmp_path, either_archive):
     with contextlib.closing(Archive(tmp_path)) as archive:
         yield archive
 
@@ -53,6 +56,9 @@ def refs(originals, query):
 
 def index_of(home):
     """Each term, with how many rows hold it, and the rows of the tables beside the index."""
+    if url := os.environ.get("STEPWELL_ARCHIVE"):
+        terms = sql(url, "SELECT * FROM ts_stat('SELECT words FROM pieces')")
+        return terms + sql(url, "SELECT * FROM long_messages")
     with contextlib.closing(sqlite3.connect(home / FILE_NAME)) as db:
         for table in ("search", "pairs"):
             db.execute(f"CREATE VIRTUAL TABLE temp.{table}_terms USING fts5vocab(main, {table}, row)")
@@ -136,6 +142,7 @@ def test_another_process_finishes_what_one_began_and_each_piece_goes_in_once(arc
     assert index_of(tmp_path) == []
 
 
+@pytest.mark.parametrize("either_archive", ["sqlite"], indirect=True)  # Only it shares among strangers.
 def test_a_conversation_finishes_a_message_that_it_shares_and_no_other(archive):
     added(archive, "one", LOG)
     assert not added(archive, "apart", "A short one.").index_more()
@@ -146,14 +153,14 @@ MIXED = ("okapiSecret 斑马 ฐานข้อมูล البَيانات", f"
 
 
 @pytest.mark.parametrize("more", [0, 3, 100])
-def test_forgetting_empties_the_index_however_far_it_had_come(archive, tmp_path, more):
+def test_forgetting_empties_the_index_however_far_it_had_come(archive, tmp_path, either_archive, more):
     originals = added(archive, "one", *MIXED)
     for _ in range(more):
         originals.index_more()
     assert index_of(tmp_path)
     archive.forget(archive.find("one"))
     assert not originals.index_more() and index_of(tmp_path) == []
-    left = (tmp_path / FILE_NAME).read_bytes()
+    left = all_that_is_kept(tmp_path, either_archive)
     assert not [word for word in ("okapi", "kudu", "j5999", "斑马", "ฐาน") if word.encode() in left]
 
 

@@ -131,3 +131,23 @@ def test_a_forked_child_has_connections_of_its_own(tmp_path, postgres):
     with contextlib.closing(Archive(tmp_path)) as archive:
         found = {listed.name: listed.entries for listed in archive.listing()}
     assert found == dict.fromkeys(("before", "parent", "child", "after"), 19)
+
+
+@pytest.mark.long
+def test_a_forgotten_word_stays_in_the_servers_files_until_they_are_rewritten(tmp_path, postgres):
+    """As docs/team.md says."""
+
+    def in_files():
+        sql(postgres, "CHECKPOINT")
+        files = """SELECT pg_read_binary_file(pg_relation_filepath(oid)) FROM pg_class
+                   WHERE pg_relation_filepath(oid) LIKE 'base/%'"""
+        return any(b"quokka" in content for (content,) in sql(postgres, files))
+
+    with Stepwell(home=tmp_path, window=WINDOW) as well:
+        well.conversation("talk").fit([user("The quokka is a secret.")])
+    sql(postgres, "VACUUM ANALYZE")
+    assert stepwell(tmp_path, "forget", "talk").code == 0
+    sql(postgres, "VACUUM")
+    assert in_files()
+    sql(postgres, "VACUUM FULL")
+    assert not in_files()

@@ -17,7 +17,7 @@ FILLER = [f"Step {number} went well, nothing more to tell." for number in range(
 
 
 @pytest.fixture
-def well(tmp_path):
+def well(tmp_path, either_archive):
     with Stepwell(home=tmp_path, window=10_000_000) as well:
         yield well
 
@@ -205,7 +205,7 @@ _TEXTS = st.text(st.sampled_from(_SIGNS) | st.characters(), max_size=30)
 
 
 @sizes("examples", 100, 300)
-def test_no_query_is_an_error_and_every_message_is_found_by_its_own_text(examples):
+def test_no_query_is_an_error_and_every_message_is_found_by_its_own_text(either_archive_if_long, examples):
     with tempfile.TemporaryDirectory() as home, Stepwell(home=home, window=100_000) as well:
 
         @settings(deadline=None, max_examples=examples, derandomize=True, database=None)
@@ -219,7 +219,7 @@ def test_no_query_is_an_error_and_every_message_is_found_by_its_own_text(example
         check()
 
 
-def test_a_reader_follows_what_another_writer_adds_and_rewinds(tmp_path):
+def test_a_reader_follows_what_another_writer_adds_and_rewinds(tmp_path, either_archive):
     with Stepwell(home=tmp_path, window=64_000) as writer, Stepwell(home=tmp_path, window=64_000) as reader:
         for texts in (["a", "avocet"], ["a", "avocet", "b", "avocet"], ["a", "c", "avocet", "d"], ["a"], []):
             writer.conversation("one").fit(turns(texts))
@@ -261,8 +261,10 @@ JOINED = {
 }
 
 
-@pytest.mark.parametrize("format", [1, 2])
-def test_a_word_is_found_in_scripts_that_join_it_to_others(tmp_path, format):
+@pytest.mark.parametrize(
+    ("format", "either_archive"), [(1, "sqlite"), (2, "sqlite"), (2, "postgres")], indirect=["either_archive"]
+)
+def test_a_word_is_found_in_scripts_that_join_it_to_others(tmp_path, format, either_archive):
     if format == 1:
         write_format_1(tmp_path, "chat", [Message(Origin.HUMAN, text) for text in JOINED])
     with Stepwell(home=tmp_path, window=100_000) as well:

@@ -14,7 +14,15 @@ import stepwell
 from stepwell import Stepwell, StepwellError
 from stepwell.engine.hold import Hold
 from stepwell.errors import ArchiveError
-from support.faults import WINDOW, assert_accounted_for, assert_sound, database, exported, history
+from support.faults import (
+    WINDOW,
+    assert_accounted_for,
+    assert_sound,
+    assert_unlocked,
+    database,
+    exported,
+    history,
+)
 from support.history import SUMMARY, Talk, step, text_of, user
 from support.marks import long
 from support.model import Model
@@ -52,7 +60,7 @@ def is_cut_short(work, fault, at, kept):
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # In a generator's clean-up.
 @pytest.mark.parametrize("fault", [KeyboardInterrupt, long(RecursionError)])
-def test_an_edit_is_never_lost_and_the_next_request_is_sound(tmp_path, fault):
+def test_an_edit_is_never_lost_and_the_next_request_is_sound(tmp_path, either_archive_if_long, fault):
     with Stepwell(home=tmp_path, window=2000, retain_recent_groups=1) as well:
         chat, at, kept = well.conversation("talk"), 0, []
         steps = [message for number in range(4) for message in step(number)]
@@ -63,8 +71,7 @@ def test_an_edit_is_never_lost_and_the_next_request_is_sound(tmp_path, fault):
                 break
             request = chat.fit(edited)
             assert f"site {round}." in text_of(request) and f"site {round - 1}." not in text_of(request)
-            with database(tmp_path) as another:
-                another.execute("BEGIN IMMEDIATE")
+            assert_unlocked(tmp_path)
             assert "[b0" in text_of(request) and request[-1]["role"] == edited[-1]["role"]
     assert round > 80 and exported(tmp_path) == edited
     assert_sound(tmp_path)
@@ -87,7 +94,7 @@ def test_a_message_that_is_nested_too_deeply_is_taken_or_named_and_spoils_nothin
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
 @pytest.mark.filterwarnings("ignore:.*use of fork")
-def test_a_forked_child_is_a_worker_of_its_own_and_outlives_its_parent(tmp_path):
+def test_a_forked_child_is_a_worker_of_its_own_and_outlives_its_parent(tmp_path, either_archive_if_long):
     parent, answer = os.getpid(), threading.Event()
     (closed, close), summarize = (
         os.pipe(),

@@ -99,7 +99,7 @@ def test_a_summary_that_one_worker_waits_for_is_not_ordered_by_another_however_l
         assert SUMMARY in text_of(other.conversation("talk").fit(history(0, 20)))
 
 
-def test_a_killed_workers_conversation_and_jobs_are_taken_over(tmp_path):
+def test_a_killed_workers_conversation_and_jobs_are_taken_over(tmp_path, either_archive_if_long):
     with writer(tmp_path, 0, 10**6, hangs=True) as process:
         try:
             process.stdin.close()
@@ -136,7 +136,7 @@ def test_a_worker_that_stalled_and_lost_its_lease_writes_nothing_stale(tmp_path,
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.long) for n in range(1, 12))])
-def test_kills_among_three_workers_lose_nothing(tmp_path, seed):
+def test_kills_among_three_workers_lose_nothing(tmp_path, either_archive_if_long, seed):
     """Each request goes to any of them. Only the last is kept, so the rest is in the archive or lost."""
     rng, request, done = random.Random(seed), [], 0
 
@@ -167,7 +167,9 @@ def test_kills_among_three_workers_lose_nothing(tmp_path, seed):
     assert all(stepwell(tmp_path, "search", "talk", mark(n), "--json").json for n in range(1, done, 9))
 
 
-def test_a_conversation_is_forgotten_under_a_worker_whose_summaries_do_not_bring_it_back(tmp_path, caplog):
+def test_a_conversation_is_forgotten_under_a_worker_whose_summaries_do_not_bring_it_back(
+    tmp_path, either_archive, caplog
+):
     answer = threading.Event()
     with worker(tmp_path, lambda prompt: answer.wait() and SUMMARY) as well:
         well.conversation("talk").fit(history(0, 16))

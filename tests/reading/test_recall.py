@@ -16,7 +16,7 @@ MORE = re.compile(r"\n\[More follows: call again with offset=(\d+)\]\Z")
 
 
 @pytest.fixture
-def talk(tmp_path):
+def talk(tmp_path, either_archive_if_long):
     with Talk(tmp_path) as talk:
         yield talk
 

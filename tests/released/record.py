@@ -1,17 +1,22 @@
 """Writes the fixtures of a new storage format: `python tests/released/record.py`. Old ones never change."""
 
 import json
+import os
+import re
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import zstandard
 
 from stepwell.archive.migrations import MIGRATIONS
+from stepwell.archive.postgres.migrations import MIGRATIONS as ON_POSTGRES
 from stepwell.archive.store import FILE_NAME
 from support.history import Talk, answer, user
+from support.postgres import Postgres
 from support.work import workplace
 
 PIXEL = "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="  # noqa: E501
@@ -64,15 +69,28 @@ def without_prompts(event):
     return event
 
 
+def on_sqlite(root):
+    files = {"conversation.json": json.dumps(archive(root / "home")).encode()}
+    files[FILE_NAME] = (root / "home" / FILE_NAME).read_bytes()
+    return files | {"dsh-session.jsonl": session(root / "dsh")}
+
+
+def on_postgres(root):
+    with Postgres() as server, mock.patch.dict(os.environ, STEPWELL_ARCHIVE=(url := server.database())):
+        files = {"conversation.json": json.dumps(archive(root)).encode()}
+        # Without the lines that only the newest psql knows.
+        return files | {"dump.sql": re.sub(rb"(?m)^\\(un)?restrict .*\n", b"", server.dump(url))}
+
+
 def main():
-    folder = Path(__file__).with_name(f"format-{len(MIGRATIONS)}")
-    folder.mkdir()
-    with tempfile.TemporaryDirectory() as root:
-        files = {"conversation.json": json.dumps(archive(Path(root, "home"))).encode()}
-        files[FILE_NAME] = Path(root, "home", FILE_NAME).read_bytes()
-        files["dsh-session.jsonl"] = session(Path(root, "dsh"))
-    for name, content in files.items():
-        (folder / f"{name}.zst").write_bytes(zstandard.compress(content, 19))
+    makers = {f"format-{len(MIGRATIONS)}": on_sqlite, f"postgres-{len(ON_POSTGRES)}": on_postgres}
+    for name, make in makers.items():
+        if not (folder := Path(__file__).with_name(name)).exists():
+            with tempfile.TemporaryDirectory() as root:
+                files = make(Path(root))
+            folder.mkdir()
+            for file, content in files.items():
+                (folder / f"{file}.zst").write_bytes(zstandard.compress(content, 19))
 
 
 if __name__ == "__main__":

@@ -8,22 +8,43 @@ import pytest
 import zstandard
 
 from stepwell.archive.migrations import MIGRATIONS
+from stepwell.archive.postgres.migrations import MIGRATIONS as ON_POSTGRES
 from stepwell.archive.store import FILE_NAME
+from support.cli import stepwell
 from support.history import SUMMARY, Talk, answer, text_of, user
+from support.postgres import shared_server
 from support.work import assert_reopens, brisk, checkpoints, rewrites
 
 each_format = pytest.mark.parametrize("number", range(1, len(MIGRATIONS) + 1))
 
 
-def stored(number, name):
-    return zstandard.decompress((Path(__file__).with_name(f"format-{number}") / f"{name}.zst").read_bytes())
+def stored(folder, name):
+    return zstandard.decompress((Path(__file__).with_name(folder) / f"{name}.zst").read_bytes())
 
 
 @each_format
 def test_an_archive_gives_the_same_request_and_every_original_and_goes_on(tmp_path, number):
-    (tmp_path / FILE_NAME).write_bytes(stored(number, FILE_NAME))
-    saved = json.loads(stored(number, "conversation.json"))
-    with Talk(tmp_path, window=8_000, retain_recent_groups=3) as talk:
+    (tmp_path / FILE_NAME).write_bytes(stored(f"format-{number}", FILE_NAME))
+    assert_whole(tmp_path, json.loads(stored(f"format-{number}", "conversation.json")))
+
+
+@pytest.mark.parametrize("number", range(1, len(ON_POSTGRES) + 1))
+def test_so_does_one_on_postgresql(tmp_path, postgres, number):
+    shared_server().restore(postgres, stored(f"postgres-{number}", "dump.sql"))
+    assert_whole(tmp_path, json.loads(stored(f"postgres-{number}", "conversation.json")))
+
+
+@each_format
+def test_and_one_that_is_copied_there(tmp_path, postgres, monkeypatch, number):
+    (tmp_path / FILE_NAME).write_bytes(stored(f"format-{number}", FILE_NAME))
+    with monkeypatch.context() as patch:
+        patch.delenv("STEPWELL_ARCHIVE")
+        assert stepwell(tmp_path, "copy", "--to", postgres).code == 0
+    assert_whole(tmp_path / "another", json.loads(stored(f"format-{number}", "conversation.json")))
+
+
+def assert_whole(home, saved):
+    with Talk(home, window=8_000, retain_recent_groups=3) as talk:
         for query in ("麒麟", "retry_budget"):
             assert talk.chat.search(query)[0].index == 3
         originals = "\n".join(talk.original(f"m{ref:05d}") for ref in range(1, len(saved["history"]) + 2))
@@ -44,7 +65,7 @@ def test_an_archive_gives_the_same_request_and_every_original_and_goes_on(tmp_pa
 def test_a_dsh_session_opens_with_its_blocks_and_pins(tmp_path, number):
     with brisk(tmp_path) as agent:
         box = agent.box
-        text = stored(number, "dsh-session.jsonl").replace(
+        text = stored(f"format-{number}", "dsh-session.jsonl").replace(
             b"{work}", json.dumps(str(box.work))[1:-1].encode()
         )
         header, _, events = text.partition(b"\n")

@@ -18,6 +18,7 @@ import pytest
 from stepwell.archive.store import Archive
 from support.cli import stepwell
 from support.history import answer, assert_paired, checkpoints_in, step, user
+from support.postgres import shared_server, sql
 from support.prose import prose
 
 WINDOW = 16_000
@@ -85,7 +86,27 @@ def held_by_another(home, name):
         lease.release()
 
 
+def all_that_is_kept(home, url):
+    return (
+        shared_server().dump(url) if url else b"".join(path.read_bytes() for path in home.glob("archive.*"))
+    )
+
+
+def assert_unlocked(home):
+    """Nobody has left a transaction open."""
+    if url := os.environ.get("STEPWELL_ARCHIVE"):
+        sql(url, "DO $$ BEGIN SET lock_timeout = '10s'; LOCK TABLE conversations, entries; END $$")
+        return
+    with database(home) as db:
+        db.execute("BEGIN IMMEDIATE")
+
+
 def assert_sound(home):
+    if url := os.environ.get("STEPWELL_ARCHIVE"):
+        assert not sql(url, "SELECT message FROM entries EXCEPT SELECT id FROM messages")
+        assert not sql(url, "SELECT id FROM messages EXCEPT SELECT message FROM entries")
+        assert not sql(url, "SELECT message FROM pieces EXCEPT SELECT id FROM messages")
+        return
     with database(home) as db:
         assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
         assert not db.execute("PRAGMA foreign_key_check").fetchall()

@@ -97,7 +97,12 @@ class Postgres:
         return self.url(name)
 
     def dump(self, url):
-        return subprocess.run([self._programs / "pg_dump", url], capture_output=True, check=True).stdout
+        command = [self._programs / "pg_dump", "--no-owner", url]
+        return subprocess.run(command, capture_output=True, check=True).stdout
+
+    def restore(self, url, dump):
+        command = [self._programs / "psql", "-Xq", "-v", "ON_ERROR_STOP=1", url]
+        subprocess.run(command, input=dump, stdout=subprocess.DEVNULL, check=True)
 
     def _run(self, program, *words):
         command = [self._programs / program, "-D", self._data, *words]

@@ -69,23 +69,25 @@ class PostgresDatabase(Database):
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[Session]:
-        outer: tuple[Pool, Session] | None = getattr(self._thread, "lent", None)
-        if outer:
-            pool, db = outer
-        else:
-            pool, server = self._link.borrow()
-            db = Session(server)
+        # After an interrupt this can end late and on any thread, so only the borrower touches the loan.
+        mine = vars(self._thread)
+        outer: tuple[Pool, Session] | None = mine.get("loan")
+        pool, db = outer or self._borrow()
         try:
-            self._thread.lent = pool, db
+            mine["loan"] = pool, db
             yield db
         except psycopg.Error as error:
             raise self._explained(error, pool, db) from None
         except (zstandard.ZstdError, msgspec.ValidationError) as error:
             raise self.damaged(error) from error
         finally:
-            self._thread.lent = outer
             if not outer:
+                del mine["loan"]
                 give_back(pool, db.server)
+
+    def _borrow(self) -> tuple[Pool, Session]:
+        pool, server = self._link.borrow()
+        return pool, Session(server)
 
     @contextlib.contextmanager
     def unchanging(self) -> Iterator[None]:

@@ -22,9 +22,9 @@ from stepwell.archive.search.roster import Roster, Rosters
 _FAMILIES = zlib.crc32(b"stepwell families") >> 1
 _BYTES_A_SECOND = 100_000
 """A request that stores this much waits a second longer."""
-_HOLDING = """SELECT message AS id FROM pieces WHERE words @@ ?::tsquery AND message + 0 < ?
-              ORDER BY message + 0 DESC LIMIT ?"""
-"""The sums keep the planner to the index of words."""
+_HOLDING = """SELECT DISTINCT message + 0 AS id FROM pieces WHERE words @@ ?::tsquery AND message + 0 < ?
+              ORDER BY id DESC LIMIT ?"""
+"""The sums keep the planner to the index of words. Each batch reads all holders, so one should be enough."""
 _ANY = 2**62
 
 
