@@ -15,6 +15,7 @@ NAMES = (
     "endless",
     "neighbors",
     "search",
+    "postgres",
     "dsh",
     "proxy",
     "start",

@@ -23,7 +23,7 @@ CORPUS = Path(__file__).resolve().parents[2] / "shared" / "corpus"
 DEVELOPMENT = {"conv-26", "conv-41", "meeting-22", "meeting-51", "meeting-80"}
 """The files that the ranking was developed on. All others are held out."""
 
-_WINDOW = 100_000_000  # Nothing is compacted, so the archive holds the originals and the index alone.
+WINDOW = 100_000_000  # Nothing is compacted, so the archive holds the originals and the index alone.
 _COMMON = (
     "the to a of and is in that it for i you we this with on not be as are was if have at but from or can "
     "what when how did file test error code run use line function value change return data"
@@ -59,7 +59,7 @@ def vcsum(path: Path) -> Labelled:
     return texts, queries
 
 
-def _store(well: Stepwell, name: str, texts: list[str]) -> Any:
+def store(well: Stepwell, name: str, texts: list[str]) -> Any:
     chat = well.conversation(name)
     chat.fit([{"role": ("user", "assistant")[at % 2], "content": text} for at, text in enumerate(texts)])
     return chat
@@ -72,10 +72,10 @@ def quality(
     if not paths:
         return {"skipped": "the corpus is not in ../shared/corpus"}
     scores: dict[str, list[float]] = {"development": [], "heldOut": []}
-    with tempfile.TemporaryDirectory() as home, Stepwell(home=home, window=_WINDOW) as well:
+    with tempfile.TemporaryDirectory() as home, Stepwell(home=home, window=WINDOW) as well:
         for path in paths:
             texts, queries = read(path)
-            chat = _store(well, path.stem, texts)
+            chat = store(well, path.stem, texts)
             for query, wanted in queries:
                 found = {hit.index for hit in chat.search(query, limit=most)}
                 scores["development" if path.stem in DEVELOPMENT else "heldOut"].append(score(found, wanted))
@@ -83,11 +83,11 @@ def quality(
     return {part: {"score": round(mean(got), 3), "queries": len(got)} for part, got in scores.items() if got}
 
 
-def _recall(found: set[int], wanted: set[int]) -> float:
+def recall(found: set[int], wanted: set[int]) -> float:
     return len(found & wanted) / len(wanted)
 
 
-def _hit(found: set[int], wanted: set[int]) -> float:
+def any_hit(found: set[int], wanted: set[int]) -> float:
     return float(bool(found & wanted))
 
 
@@ -209,14 +209,14 @@ def scale(chinese: bool, tokens: int = 10_000_000, rounds: int = 100) -> dict[st
     large, small = language.messages(tokens), language.messages(50_000)
     texts = {"large": [*map(language.space.join, large)], "small": [*map(language.space.join, small)]}
     with tempfile.TemporaryDirectory() as home:
-        with Stepwell(home=home, window=_WINDOW) as well:
+        with Stepwell(home=home, window=WINDOW) as well:
             # The small one begins before the large one and ends after it.
-            _store(well, "small", texts["small"][: len(small) // 2])
+            store(well, "small", texts["small"][: len(small) // 2])
             for name, listed in texts.items():
-                _store(well, name, listed)
+                store(well, name, listed)
         stored = sum(path.stat().st_size for path in Path(home).glob("archive.*"))
         size = sum(len(text.encode()) for listed in texts.values() for text in listed)
-        with Stepwell(home=home, window=_WINDOW) as well:
+        with Stepwell(home=home, window=WINDOW) as well:
             return {
                 "tokens": tokens,
                 "messages": len(large),
@@ -228,12 +228,12 @@ def scale(chinese: bool, tokens: int = 10_000_000, rounds: int = 100) -> dict[st
 
 def measure() -> dict[str, Any]:
     return {
-        "locomoRecallAt10": quality("locomo/conv-*.json", locomo, _recall, 10),
-        "vcsumHitAt10": quality("zh-vcsum/meeting-*.jsonl", vcsum, _hit, 10),
-        "vcsumHitAt1": quality("zh-vcsum/meeting-*.jsonl", vcsum, _hit, 1),
+        "locomoRecallAt10": quality("locomo/conv-*.json", locomo, recall, 10),
+        "vcsumHitAt10": quality("zh-vcsum/meeting-*.jsonl", vcsum, any_hit, 10),
+        "vcsumHitAt1": quality("zh-vcsum/meeting-*.jsonl", vcsum, any_hit, 1),
         "vcsumChance": {most: chance("zh-vcsum/meeting-*.jsonl", vcsum, most) for most in (1, 10)},
-        "locomoInRequest": in_request("locomo/conv-*.json", locomo, _recall, whole=True),
-        "vcsumInRequest": in_request("zh-vcsum/meeting-*.jsonl", vcsum, _hit, whole=False),
+        "locomoInRequest": in_request("locomo/conv-*.json", locomo, recall, whole=True),
+        "vcsumInRequest": in_request("zh-vcsum/meeting-*.jsonl", vcsum, any_hit, whole=False),
         "english": scale(chinese=False),
         "chinese": scale(chinese=True),
     }
