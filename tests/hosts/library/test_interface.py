@@ -11,6 +11,7 @@ from openai.types.chat import ChatCompletionMessage
 
 import stepwell
 from stepwell import Stepwell, StepwellError
+from support.cli import stepwell as command
 from support.history import SUMMARY, Talk, answer, assert_paired, checkpoints_in, cost, step, text_of, user
 from support.work import prose
 
@@ -264,6 +265,8 @@ def test_bad_options_are_named_and_leave_nothing_on_disk(tmp_path, options, caus
         (lambda chat: chat.fit([user("x")], tools=[print]), "tools must be JSON"),
         (lambda chat: chat.fit([SYSTEM | {"content": "x" * 60_000}, *HISTORY]), "no room for history"),
         (lambda chat: chat.record_usage(None), "prompt_tokens must be a whole number"),
+        (lambda chat: chat.fit([user("x")], system=7), "system must be text"),
+        (lambda chat: chat.unpin(1), "give the text of the pin"),
         (lambda chat: chat.search(None), "a query is text"),
         (lambda chat: chat.search("x", limit=0), "limit must be"),
         (lambda chat: chat.decompress("b00007"), "there is no block b00007"),
@@ -308,3 +311,43 @@ def test_use_after_closing_is_an_error(well, use):
     well.close()
     with pytest.raises(StepwellError, match="closed"):
         use(chat)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "told"),
+    [
+        ("search_context", '{"query": "avocet"}', "m00001 [user] The avocet. (in context)"),
+        ("search_context", '{"query": ', "Error: the arguments must be a JSON object"),
+        ("search_context", None, "Error: the arguments must be a JSON object"),
+        ("decompress", {"blockId": "b00007"}, "Error: there is no block b00007"),
+        ("read", {}, "Error: the tools are search_context and decompress, not 'read'"),
+    ],
+)
+def test_a_tools_result_is_always_text_for_the_model(well, name, arguments, told):
+    well.conversation("a").fit(HISTORY)
+    assert well.conversation("a").call_tool(name, arguments) == told
+    assert well.conversation("b").call_tool(name, arguments).startswith("Error: ")
+
+
+def test_the_status_is_the_command_lines(well, tmp_path):
+    chat = well.conversation("a")
+    chat.pin(RULE)
+    chat.fit(HISTORY)
+    assert chat.status() == command(tmp_path, "status", "a", "--json").json["conversation"]
+    assert chat.status()["pins"] == [RULE]
+
+
+def test_listing_and_forgetting(tmp_path, either_archive):
+    with Stepwell(home=tmp_path, window=16_000) as well, Stepwell(home=tmp_path, window=16_000) as other:
+        for id in ("alice/1", "Alice/2", "al%ce/3", "alice/4"):
+            well.conversation(id).fit([user(f"The {'whimbrel' if id == 'alice/1' else 'avocet'}.")])
+        assert well.conversations("alice/") == ["alice/4", "alice/1"] and len(well.conversations()) == 4
+        assert (well.conversations("al%"), well.conversations("a_")) == (["al%ce/3"], [])
+
+        chat = well.conversation("alice/1")
+        chat.pin(RULE)
+        assert other.forget("alice/1") and not other.forget("alice/1") and not other.forget("bob")
+        assert well.conversations("alice/") == ["alice/4"] and well.conversation("alice/4").search("avocet")
+        assert not chat.search("whimbrel") and not chat.pins()
+        assert not any(b"whimbrel" in path.read_bytes() for path in tmp_path.glob("*.sqlite3*"))
+        assert chat.fit(HISTORY) == HISTORY and chat.search("avocet")[0].ref == "m00001"

@@ -70,7 +70,8 @@ class _Arranging:
         """Both wait for their place."""
 
     def ours(self, note: Raw, follows: bool) -> None:
-        if follows and not self._notes and self.draft.last:
+        # An answer's thinking is signed against the user's message before it, which must stay as it was.
+        if follows and not self._notes and self.draft.last and not anthropic.thinks(self.draft.last):
             self.draft.add_to_users(note)
         else:
             self._notes.append(note)

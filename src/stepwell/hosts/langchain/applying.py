@@ -6,7 +6,7 @@ from typing import Any
 from langchain.agents.middleware import ModelRequest
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
 
-from stepwell.engine import Prepared
+from stepwell.engine import Place, Prepared
 from stepwell.formats import chat, thinking
 from stepwell.formats.anthropic import BINDING_BETA
 from stepwell.formats.fields import Raw
@@ -31,6 +31,13 @@ def applied(request: ModelRequest[Any], prepared: Prepared) -> tuple[ModelReques
             shown += [clipped(messages[start], keep, ref)] if keep else messages[start:stop]
     request = _with_setting(request, remedy.setting) if remedy.setting else request
     return request.override(messages=shown), bool(remedy)
+
+
+def with_all_spoiled(request: ModelRequest[Any], places: tuple[Place, ...]) -> ModelRequest[Any]:
+    """Without the archive, nobody can say against which view the thinking was signed."""
+    messages = split(request.messages)[1]
+    whole = Place(0, len(messages))
+    return applied(request, Prepared(places or (whole,), messages.__getitem__, whole.stop))[0]
 
 
 def _turns(messages: Sequence[AnyMessage], prepared: Prepared) -> dict[int, Turn]:

@@ -18,11 +18,11 @@ from langchain_core.messages import AIMessage, AnyMessage
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
-from stepwell.engine import Conversation, Engine, Host, Listed, Prepared, Request
+from stepwell.engine import Conversation, Engine, Host, Listed, Place, Prepared, Request
 from stepwell.errors import ArchiveError, InputError, NotFoundError, StepwellError, WindowError
-from stepwell.formats import chat
+from stepwell.formats import chat, thinking
 from stepwell.hosts.langchain import models
-from stepwell.hosts.langchain.applying import applied
+from stepwell.hosts.langchain.applying import applied, with_all_spoiled
 from stepwell.hosts.langchain.messages import as_chat, read, split
 from stepwell.hosts.langchain.threads import conversation_name
 from stepwell.hosts.library.arguments import check_window, configured, count
@@ -43,6 +43,8 @@ class _Fitted:
     remedied: bool = False
     prepared: Prepared | None = None
     """None if the history could not be stored."""
+    places: tuple[Place, ...] = ()
+    """The checkpoints that it went out with all the same."""
 
 
 class StepwellMiddleware(AgentMiddleware[Any, Any, Any]):
@@ -136,7 +138,8 @@ class StepwellMiddleware(AgentMiddleware[Any, Any, Any]):
         except Exception as error:
             _warn("nothing more is compacted for now", error)
         try:
-            return _Fitted(*applied(request, self._conversation(request).look(self._request(request))))
+            looked = self._conversation(request).look(self._request(request))
+            return _Fitted(*applied(request, looked), places=looked.places)
         except Exception as error:
             _warn("the history is sent as it is", error)
             return _Fitted(request)
@@ -144,7 +147,8 @@ class StepwellMiddleware(AgentMiddleware[Any, Any, Any]):
     def _refit(self, request: ModelRequest[Any], refused: _Fitted, error: Exception) -> _Fitted | None:
         """Another request, if that is what the error calls for and one can be made."""
         if refused.prepared is None:
-            return None
+            spoiled = thinking.binds_according_to(str(error), refused.remedied)
+            return _Fitted(with_all_spoiled(request, refused.places)) if spoiled else None
         try:
             certain = isinstance(error, ContextOverflowError)
             refusal = self._conversation(request).refused(

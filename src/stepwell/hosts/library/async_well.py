@@ -11,7 +11,7 @@ from stepwell.archive.store import checked
 from stepwell.hosts.library.arguments import check_model, check_window
 from stepwell.hosts.library.formats import FormatName, recall_tools, wire_named
 from stepwell.hosts.library.opening import Opening
-from stepwell.hosts.library.summarizer import Summarize, in_thread
+from stepwell.hosts.library.summarizer import Summarize, called, in_thread
 from stepwell.hosts.library.threads import Threads
 from stepwell.hosts.library.well import Chat, Stepwell
 from stepwell.reading.recall import Hit
@@ -126,7 +126,7 @@ class _Summaries:
         if task := asyncio.current_task():
             self._running.add(task)
             task.add_done_callback(self._running.discard)
-        return await summary
+        return await called(lambda: summary, blocks=False)  # A SystemExit would end the loop.
 
 
 class AsyncChat:
