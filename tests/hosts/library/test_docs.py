@@ -1,39 +1,51 @@
 """The examples of the Python and search pages, run as they are written."""
 
-import contextlib
+import asyncio
 import re
 from pathlib import Path
 
 import pytest
 
-from stepwell import Stepwell
-from stepwell.archive.store import Archive
+from stepwell import AsyncStepwell, Stepwell
 from support.history import SUMMARY, user
 from support.langchain import Scripted, calling
-from support.model import Model, Reply
+from support.model import Model, Reply, Tool
 from support.work import prose
 
 DOCS = Path(__file__).parents[3] / "docs"
-LOOP, ASYNC, RECALL, LANGCHAIN = re.findall(
+LOOP, SERVICE, AGENTS, PYDANTIC, LANGCHAIN = re.findall(
     r"```python\n(.*?)```", (DOCS / "python.md").read_text(encoding="utf-8"), re.DOTALL
 )
 QUERIES = (DOCS / "search.md").read_text(encoding="utf-8").partition("## Queries")[2].partition("\n## ")[0]
+FIRST, LOOK_UP = "The avocet is on port 8150.", "Look it up."
+QUESTIONS = [FIRST, *(f"Write chapter {number}." for number in range(10)), LOOK_UP]
 
 
 @pytest.fixture(autouse=True)
 def model(tmp_path, monkeypatch):
     def script(call):
-        return Reply(prose(len(call.text), 3000) if "Write chapter" in call.text[-40:] else SUMMARY)
+        if call.text.endswith(LOOK_UP):
+            return Reply(tools=[Tool("search_context", {"query": "avocet"})])
+        if call.results:
+            return Reply(
+                tools=[Tool("decompress", {"blockId": "m00001"})] * (len(call.results) == 1), text="So."
+            )
+        return Reply(prose(len(call.text), 6000) if call.body.get("tools") else SUMMARY)
 
     with Model(script, window=16_000) as model:
         monkeypatch.setenv("STEPWELL_HOME", str(tmp_path))
         monkeypatch.setenv("OPENAI_BASE_URL", f"{model.url}/v1")
         monkeypatch.setenv("OPENAI_API_KEY", "unused")
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", model.url)
+        monkeypatch.setenv("ANTHROPIC_API_KEY", "unused")
+        monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
+        monkeypatch.setenv("PYDANTIC_AI_NO_VERSION_CHECK", "1")
+        monkeypatch.setenv("PYDANTIC_AI_NO_BANNER", "1")
         for prefix in ("LANGSMITH", "LANGCHAIN"):
             monkeypatch.delenv(f"{prefix}_TRACING", raising=False)
             monkeypatch.delenv(f"{prefix}_TRACING_V2", raising=False)
         yield model
-    assert not model.refused
+    assert all("too long" in call.refusal for call in model.refused)
 
 
 def run(example, **names):
@@ -48,24 +60,53 @@ def test_the_loop(model, capsys):
     assert names["summarize"]("Sum up.") == SUMMARY
 
 
-def test_the_async_loop(model, tmp_path):
-    run(ASYNC)
-    assert any("[b0" in call.text and "Write chapter 20." in call.text for call in model.calls)
-    with Stepwell(window=16_000) as well:
-        assert well.conversation("story").search('"Write chapter 1."')[0].block
-    with contextlib.closing(Archive(tmp_path)) as archive:
-        blocks = archive.find("story").blocks
-        assert SUMMARY in [blocks.get(listed.id).summary for listed in blocks.listing()]
+def assert_compacted_and_recalled(model):
+    last = model.calls[-1]
+    hits, page = last.results
+    assert "[b0" in last.text and len(last.body["tools"]) == 2
+    assert f"m00001 [user] {FIRST} (in b" in hits and page == f"[m00001 · user]\n{FIRST}"
 
 
-def test_answering_the_recall_tools():
-    recall = run(RECALL)["recall"]
-    with Stepwell(window=16_000) as well:
-        chat = well.conversation("a")
-        chat.fit([user("The avocet.")])
-        assert recall(chat, "search_context", {"query": "avocet"}) == "m00001 [user] The avocet. (in context)"
-        assert recall(chat, "decompress", {"range": ["m00001", "m00001"]}).endswith("The avocet.")
-        assert recall(chat, "decompress", {"blockId": "b00007"}) == "Error: there is no block b00007"
+def test_the_service(model):
+    """The model's window is a quarter of what the example says."""
+    names, messages = run(SERVICE), []
+
+    async def main():
+        async with names["well"] as well, names["client"]:
+            for question in QUESTIONS:
+                messages.append(user(question))
+                await names["answer"]("alice", messages)
+            await well.wait()
+            assert await names["summarize"]("Sum up.") == SUMMARY
+            return await well.conversation("alice").status()
+
+    status = asyncio.run(main())
+    model.calls[:] = [call for call in model.calls if call.body.get("tools")]
+    assert_compacted_and_recalled(model)
+    assert len(model.refused) == 1 and status["window"] == 16_000
+    assert status["spend"]["input"] == sum(call.usage.prompt for call in model.calls if call.usage)
+
+
+def test_the_openai_agents_sdk(model):
+    async def main():
+        async with AsyncStepwell(window=16_000) as well:
+            answer, items = run(AGENTS, well=well)["answer"], []
+            for question in QUESTIONS:
+                items = (await answer("alice", [*items, user(question)])).to_input_list()
+
+    asyncio.run(main())
+    assert_compacted_and_recalled(model)
+
+
+def test_pydantic_ai(model):
+    async def main():
+        async with AsyncStepwell(window=16_000) as well:
+            answer, history = run(PYDANTIC, well=well)["answer"], []
+            for question in QUESTIONS:
+                history = (await answer("alice", question, history)).all_messages()
+
+    asyncio.run(main())
+    assert_compacted_and_recalled(model)
 
 
 def test_langchain(capsys):
