@@ -22,6 +22,7 @@ NAMES = (
     "patterns",
     "money",
     "idle",
+    "loop",
 )
 
 
