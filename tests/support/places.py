@@ -1,0 +1,180 @@
+"""One conversation with its panel open, in each of the three places. All is done by keyboard."""
+
+import contextlib
+import itertools
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+from importlib.resources import files
+from urllib.parse import parse_qs, urlencode, urlsplit
+
+from playwright.sync_api import expect
+
+from stepwell.archive.store import Archive
+from support.browser import log_in, new_page, open_tab, panel_alone
+from support.dsh import wait_for
+from support.hosts import RESERVE, WINDOW, Hosted, Proxied
+from support.model import Reply
+from support.proxy import send
+from support.work import workplace
+
+REVOKED = "The key was revoked"
+# Or most of a test would be spent in waiting for the page's next poll.
+HASTE = """const later = setTimeout;
+    window.setTimeout = (work, ms, ...rest) => later(work, work.name === 'poll' ? 250 : ms, ...rest)"""
+_CHECKPOINT = re.compile(r"\[(b\d{5}) · T\d+ · m\d{5}")
+
+
+def key(target, name="Enter"):
+    """Reach it with Tab from the stop after it, and press the key."""
+    expect(target).to_be_visible()
+    keyboard = target.page.keyboard
+    target.press("Tab")
+    keyboard.press("Shift+Tab")
+    expect(target).to_be_focused()
+    keyboard.press(name)
+
+
+def type_in(field, text):
+    field.press("ControlOrMeta+a")
+    field.page.keyboard.press("Delete")
+    field.page.keyboard.insert_text(text)
+    field.page.keyboard.press("Tab")
+
+
+def checkpoints_in(call):
+    """By block. Each runs on to the next, and the last to the end of the request."""
+    _, *parts = _CHECKPOINT.split(call.text)
+    return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+class _Place(Hosted):
+    """Each summary has a number of its own, so that a request shows which of them it holds."""
+
+    steers = True
+
+    def __init__(self, root, browser, language="en", **settings):
+        super().__init__(root)
+        self.browser, self.language = browser, language
+        self.settings = {"retainRecentGroups": 1, **settings}
+        self.words = json.loads((files("stepwell.panel") / f"static/words/{language}.json").read_bytes())
+        self._numbers = itertools.count(1)
+
+    def open(self):
+        """After the first turn. Gives the page, or in DSH its frame."""
+        self.archive = self.enter_context(contextlib.closing(Archive(self.home)))
+        self.record = self.archive.find(self.archive.listing()[0].name)
+        locale = {"en": "en-US", "zh": "zh-CN"}[self.language]
+        self.page = self.enter_context(new_page(self.browser, locale=locale))
+        self.page.add_init_script(f"{{ {HASTE} }}")
+        self.panel = self.visit()
+        expect(self.panel.locator("#window")).to_be_visible()
+        return self.panel
+
+    def summarize(self, text="", **reply):
+        self.agent.summarize = lambda call: Reply(f"Summary no{next(self._numbers)}. {text}".strip(), **reply)
+
+    def revoke(self):
+        self.agent.summarize = lambda call: Reply(REVOKED, status=401)
+
+    def button(self, action):
+        return self.panel.locator(f"button[data-action={action}]")
+
+    def outcome(self, action, state=None):
+        row = f"#outcomes [data-action={action}]"
+        return self.panel.locator(row + (f"[data-state='{state}']" if state else ""))
+
+    def row(self, block):
+        return self.panel.locator(f"#blocks tr[data-block={block}]")
+
+    def blocks(self, state):
+        listed = sorted(self.record.blocks.listing(), key=lambda block: block.first)
+        return [f"b{block.id:05d}" for block in listed if block.state == state]
+
+    def press(self, action, *blocks):
+        """Until the host has answered."""
+        with self.page.expect_response(re.compile(r"/api/action\?")):
+            if action == "redo":
+                key(self.row(*blocks).get_by_role("button"))
+                key(self.panel.get_by_role("dialog").get_by_role("button", name=self.words["action.redo"]))
+                self.page.keyboard.press("Escape")
+            elif action == "merge":
+                for block in blocks:
+                    key(self.row(block).get_by_role("checkbox"), "Space")
+                key(self.panel.get_by_role("button", name=self.words["action.merge"]))
+            else:
+                key(self.button(action))
+            if action == "compact-all":
+                name = self.words["action.compact-all"]
+                key(self.panel.get_by_role("dialog").get_by_role("button", name=name))
+        expect(self.outcome(action, "asking")).to_have_count(0)
+
+    def do(self, action, *blocks):
+        self.press(action, *blocks)
+        expect(self.outcome(action, "done")).to_be_visible()
+
+    def view(self, name):
+        for _ in range(self.panel.get_by_role("tab").count()):
+            if self.panel.locator(f"#view-{name}").is_visible():
+                return
+            self.panel.get_by_role("tab", selected=True).press("ArrowLeft")
+        raise AssertionError(f"the arrows do not reach {name}")
+
+    @contextlib.contextmanager
+    def during_a_turn(self, *replies):
+        """The first of its replies is held back. Gives a list, which gets the turn's calls."""
+        before, calls = len(self.model.main), []
+        with ThreadPoolExecutor(1) as pool:
+            turn = pool.submit(self.turn, "Go on.", replies)
+            try:
+                wait_for(lambda: len(self.model.main) > before)
+                yield calls
+            finally:
+                self.model.release()
+            calls += turn.result()
+
+
+class InProxy(_Place, Proxied):
+    def start(self):
+        super().start()
+        self.configure(**self.settings)
+        self.summarize()
+
+    def visit(self, address=None):
+        self.page.goto(f"{address or self.proxy.running.panel}&{urlencode({'id': self.record.name})}")
+        return self.page
+
+
+class Alone(InProxy):
+    """`stepwell panel`, beside a proxy whose own panel takes the actions."""
+
+    steers = False
+
+    def visit(self):
+        return super().visit(self.enter_context(panel_alone(self.home)))
+
+    def press(self, action, *blocks):
+        address = urlsplit(self.proxy.running.panel)
+        signed = {"Authorization": f"Bearer {parse_qs(address.query)['token'][0]}"}
+        body = {"action": action, "id": self.record.name, "blocks": blocks}
+        answer = send(self.proxy.url, f"{address.path}api/action", body, signed)
+        assert answer.status == 200, answer.body
+
+
+class InDsh(_Place):
+    def __enter__(self):
+        self.agent = self.enter_context(
+            workplace(self.root, "web", 2 * WINDOW, self.settings, reserve=RESERVE)
+        )
+        self.box, self.model = self.agent.box, self.agent.box.model
+        self.dsh = self.enter_context(self.box.start("web"))
+        self.session = self.dsh.session()
+        self.summarize()
+        return self
+
+    def turn(self, text, replies=()):
+        return self.agent.run(self.session, text, replies)
+
+    def visit(self):
+        log_in(self.page, self.dsh)
+        return open_tab(self.page, {"en": "Compaction", "zh": "压缩"}[self.language])
