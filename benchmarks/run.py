@@ -16,6 +16,7 @@ NAMES = (
     "neighbors",
     "search",
     "postgres",
+    "many",
     "dsh",
     "proxy",
     "start",

@@ -35,6 +35,7 @@ def search(database: Database, text: str, limit: int, user_only: bool) -> list[F
         ((not passage.exact, not passage.complete, rank, order), Found(record, passage))
         for order, record in enumerate(likely)
         for rank, passage in enumerate(record.originals.search(text, limit, LAST_REF, user_only))
+        if passage.held or passage.complete  # A match's neighbor names no further conversation.
     ]
     return [found for _, found in sorted(ranked, key=lambda pair: pair[0])[:limit]]
 

@@ -8,7 +8,7 @@ import { explain, t } from './words.js';
 
 /** @import { Hit } from './types.js' */
 
-const KINDS = ['exact', 'complete', 'partial'];
+const KINDS = ['exact', 'complete', 'partial', 'near'];
 
 export function search() {
   let [shown, sought] = ['', ''];
@@ -58,7 +58,10 @@ export function search() {
 }
 
 /** @param {Hit} hit */
-const kindOf = (hit) => (hit.exact ? 'exact' : hit.complete ? 'complete' : 'partial');
+function kindOf({ exact, complete, marked }) {
+  if (exact || complete) return exact ? 'exact' : 'complete';
+  return marked.pieces.length > 1 ? 'partial' : 'near';
+}
 
 /** @param {Hit[]} hits */
 function verdict(hits) {
