@@ -39,6 +39,8 @@ def test_a_policy_applies_to_its_model_and_the_one_that_names_the_provider_wins(
         ({"thresholdRatio": "nan"}, "thresholdRatio=nan is refused"),
         ({"retries": True}, "retries=True is refused (allowed: 0 to 100)"),
         ({"triggerTokens": "35%"}, "triggerTokens=35% is refused (allowed: a whole number from 1000)"),
+        ({"retryMinutes": "50%"}, "retryMinutes=50% is refused"),
+        ({"triggerTokens": "2h"}, "triggerTokens=2h is refused"),
         ({"mode": "off"}, "mode=off is refused (allowed: tower or basic)"),
         ({"time": "24:00"}, "time=24:00 is refused (allowed: a time of day such as 08:30)"),
         ({"timeZone": "Beijing"}, "timeZone=Beijing is refused (allowed: empty, or a zone such as"),
@@ -55,6 +57,23 @@ def test_a_refusal_names_the_key_the_value_and_what_is_allowed(values, said):
     with pytest.raises(SettingsError) as refused:
         validate(values)
     assert said in str(refused.value)
+
+
+@pytest.mark.parametrize(
+    ("key", "typed", "value"),
+    [
+        ("observerTimeoutMs", "2m", 120_000),
+        ("observerTimeoutMs", "90k", 90_000),
+        ("gapMs", "1.5 s", 1500),
+        ("settleSeconds", "２分钟", 120),
+        ("timeoutMinutes", "2h", 120),
+        ("retryMinutes", "2m", 2),
+        ("keepDays", "12h", 0.5),
+        ("sweepMaxTokens", "2m", 2_000_000),
+    ],
+)
+def test_a_suffix_means_what_suits_the_setting(key, typed, value):
+    assert validate({key: typed}).model_dump(by_alias=True)[key] == value
 
 
 def test_every_wrong_key_is_reported_at_once():

@@ -1,14 +1,13 @@
 """The `--window` option."""
 
 from stepwell.errors import InputError
-from stepwell.settings.amounts import amount
+from stepwell.settings.amounts import SIZE, amount
 
 _LARGEST = 1e15
 
 
 def window_tokens(window: str, least: int = 0) -> int:
-    # A share has nothing here to be a share of.
-    found = None if window.rstrip().endswith(("%", "％")) else amount(window)
+    found = amount(window, SIZE)
     if found is None or found > _LARGEST:
         raise InputError(f"--window takes a number of tokens such as 32000 or 128k, not {window[:40]!r}")
     if round(found) < least:

@@ -7,6 +7,7 @@ from stepwell.archive.record import Record
 from stepwell.distill.prompts import PRESETS
 from stepwell.engine import lines_for
 from stepwell.errors import InputError, WindowError
+from stepwell.panel import policies
 from stepwell.panel.live import Live
 from stepwell.reading.status import as_its_host_has
 from stepwell.settings.saved import Config
@@ -14,16 +15,19 @@ from stepwell.settings.schema import Settings
 from stepwell.wording import Text
 
 _SCHEMA = Settings.model_json_schema()["properties"]
+_OWN_UNITS = {"window": "tokens", "cacheSeconds": "seconds"}
 
 
 def describe(config: Config, record: Record | None) -> dict[str, Any]:
     settings = config.current()
     values, sources = settings.model_dump(mode="json", by_alias=True), config.sources()
+    values["modelPolicies"] = policies.rows(settings)
     return {
         "fields": [
             {"key": key, **_field(schema), "value": values[key], "source": sources[key]}
             for key, schema in _SCHEMA.items()
         ],
+        "columns": [_column(key, schema) for key, schema in policies.COLUMNS.items()],
         "presets": PRESETS,
         "model": record and _model(record, settings),
         "fault": config.fault,
@@ -42,6 +46,12 @@ def _field(schema: Mapping[str, Any]) -> dict[str, Any]:
         "most": limits.get("maximum", limits.get("le")),
         "default": schema["default"],
     }
+
+
+def _column(key: str, schema: Mapping[str, Any]) -> dict[str, Any]:
+    """One that overrides a setting is counted as that is."""
+    unit = _SCHEMA[key]["unit"] if key in _SCHEMA else _OWN_UNITS.get(key, "")
+    return {"key": key, **_field({"group": "", "default": None, **schema, "unit": unit})}
 
 
 def _model(record: Record, settings: Settings) -> dict[str, Any] | None:
@@ -65,6 +75,8 @@ def change(config: Config, record: Record | None, request: Mapping[str, Any]) ->
     match request:
         case {"set": dict(values)}:
             config.set(values, "panel")
+        case {"row": named, "fields": fields}:
+            config.edit(lambda settings: policies.changed(settings, named, fields), "panel")
         case {"reset": str(key)}:
             config.reset([key], "panel")
         case _:

@@ -1,15 +1,36 @@
-"""Numbers as people type them."""
+"""Numbers as people type them. What a suffix means depends on what is measured."""
 
 import re
+from collections.abc import Mapping
 
 from stepwell.wording.typed import half_width
 
-_AMOUNT = re.compile(r"(\d+(?:\.\d+)?)\s*([%km]?)")
-_FACTORS = {"": 1, "k": 1e3, "m": 1e6, "%": 0.01}
+SIZE = {"k": 1e3, "m": 1e6}
+SHARE = {"%": 0.01}
+
+_AMOUNT = re.compile(r"(\d+(?:\.\d+)?)\s*(\D*)")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
+_SECONDS = {
+    suffix: seconds
+    for seconds, suffixes in (
+        (0.001, "ms 毫秒"),
+        (1, "s sec second seconds 秒"),
+        (60, "m min minute minutes 分 分钟"),
+        (3600, "h hour hours 小时"),
+        (86_400, "d day days 天"),
+    )
+    for suffix in suffixes.split()
+}
 
 
-def amount(text: str) -> float | None:
-    """Understands 32000, 32,000, 35%, 200k and 1.5m, in full width too."""
+def times_in(unit: str) -> dict[str, float]:
+    """The suffixes of a time that is counted in this unit."""
+    return {"k": 1e3} | {suffix: seconds / _SECONDS[unit] for suffix, seconds in _SECONDS.items()}
+
+
+def amount(text: str, suffixes: Mapping[str, float]) -> float | None:
+    """Understands 32000, 32,000, and a number with one of the suffixes, in full width too."""
     match = _AMOUNT.fullmatch(_THOUSANDS.sub("", half_width(text).lower()))
-    return round(float(match[1]) * _FACTORS[match[2]], 9) if match else None
+    if match is None or (match[2] and match[2] not in suffixes):
+        return None
+    return round(float(match[1]) * suffixes.get(match[2], 1), 9)

@@ -107,19 +107,27 @@ class Config:
 
     def set(self, values: Mapping[str, Any], by: str) -> Settings:
         """Save all of the values or none. `by` names the source in the audit log."""
-        return self._change(values, (), by)
+        return self._change(lambda _: values, (), by)
+
+    def edit(self, values_from: Callable[[Settings], Mapping[str, Any]], by: str) -> Settings:
+        """Like `set`, for values that depend on the present ones. No other change can come between."""
+        return self._change(lambda saved: values_from(validate({**self.host, **saved})), (), by)
 
     def reset(self, keys: Iterable[str], by: str) -> Settings:
-        return self._change({}, tuple(keys), by)
+        return self._change(lambda _: {}, tuple(keys), by)
 
-    def _change(self, values: Mapping[str, Any], drop: tuple[str, ...], by: str) -> Settings:
+    def _change(
+        self, values_from: Callable[[dict[str, Any]], Mapping[str, Any]], drop: tuple[str, ...], by: str
+    ) -> Settings:
         try:
             with self._lock, self._writing():
                 # The file's own values are the base even when refused, so that setting a bad one repairs it.
                 before = self._read()
                 if unknown := {key: unknown_key(key, KEYS) for key in drop if key not in (*KEYS, *before)}:
                     raise SettingsError(unknown)
-                saved = self._tidy({k: v for k, v in {**before, **values}.items() if k not in drop})
+                saved = self._tidy(
+                    {k: v for k, v in {**before, **values_from(before)}.items() if k not in drop}
+                )
                 write_atomically(self.path, json.dumps(saved, indent=2, ensure_ascii=False) + "\n")
                 self._append_audit(saved, by)
         except OSError as error:

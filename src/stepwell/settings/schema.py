@@ -19,19 +19,22 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 
 from stepwell.errors import SettingsError
-from stepwell.settings.amounts import amount
+from stepwell.settings.amounts import SHARE, SIZE, amount, times_in
 from stepwell.settings.refusals import broken_rule, unknown_key
 from stepwell.tower.tokens import LEAST_WINDOW
 from stepwell.wording import Text, joined
 from stepwell.wording.typed import half_width
 
 
-def _number(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError(Text("invalid.number"))
-    if isinstance(value, str) and (found := amount(value)) is not None:
-        return found
-    return value
+def _number(suffixes: Mapping[str, float]) -> BeforeValidator:
+    def read(value: object) -> object:
+        if isinstance(value, bool):
+            raise ValueError(Text("invalid.number"))
+        if isinstance(value, str) and (found := amount(value, suffixes)) is not None:
+            return found
+        return value
+
+    return BeforeValidator(read)
 
 
 def _typed(value: object) -> object:
@@ -51,8 +54,13 @@ def _zone(name: str) -> str:
     return name
 
 
-Ratio = Annotated[float, BeforeValidator(_number)]
-Count = Annotated[int, BeforeValidator(_number)]
+Ratio = Annotated[float, _number(SHARE)]
+Count = Annotated[int, _number(SIZE)]
+Price = Annotated[float, _number({"k": SIZE["k"]})]
+Milliseconds = Annotated[int, _number(times_in("ms"))]
+Seconds = Annotated[int, _number(times_in("s"))]
+Minutes = Annotated[float, _number(times_in("min"))]
+Days = Annotated[float, _number(times_in("d"))]
 _TYPED = BeforeValidator(_typed)
 Switch = Annotated[bool, _TYPED]
 
@@ -65,7 +73,7 @@ _ON_OR_OFF = _either("true", "false")
 
 
 def _key(default: object, group: str, about: str, unit: str = "", allowed: str = "", **limits: Any) -> Any:
-    """`unit` is what a ratio is a share of ("window" or "budget"), or "tokens"."""
+    """`unit` is what a ratio is a share of ("window" or "budget"), or else what is counted."""
     if not allowed and "ge" in limits:
         least, most = str(limits["ge"]), limits.get("le")
         allowed = (
@@ -82,12 +90,12 @@ class _Model(BaseModel):
 class OwnPrices(_Model):
     """Per million tokens. What is left out follows the catalogue's ratios."""
 
-    input: Ratio | None = Field(None, ge=0)
-    output: Ratio | None = Field(None, ge=0)
-    cached: Ratio | None = Field(None, ge=0)
-    write: Ratio | None = Field(None, ge=0)
+    input: Price | None = Field(None, ge=0)
+    output: Price | None = Field(None, ge=0)
+    cached: Price | None = Field(None, ge=0)
+    write: Price | None = Field(None, ge=0)
     currency: str | None = Field(None, min_length=1, max_length=12)
-    cache_seconds: Count | None = Field(None, ge=0)
+    cache_seconds: Seconds | None = Field(None, ge=0)
 
     @model_validator(mode="after")
     def _priced(self) -> Self:
@@ -189,7 +197,9 @@ class Settings(_Model):
     observer_concurrency: Count = _key(
         10, "observer", "Summary calls at once, over all conversations of a tenant.", ge=1, le=100
     )
-    observer_timeout_ms: Count = _key(120_000, "observer", "The time allowed for one summary call.", ge=1)
+    observer_timeout_ms: Milliseconds = _key(
+        120_000, "observer", "The time allowed for one summary call.", "ms", ge=1
+    )
     observer_max_tokens: Count = _key(
         200_000,
         "observer",
@@ -241,33 +251,40 @@ class Settings(_Model):
         "", "sweep", "The zone of `time`; empty is local.", allowed=Text("allowed.zone")
     )
     catch_up: Switch = _key(True, "sweep", "Run a missed sweep after a start.", allowed=_ON_OR_OFF)
-    settle_seconds: Count = _key(20, "sweep", "How long after a start a missed sweep runs.", ge=0, le=86_400)
+    settle_seconds: Seconds = _key(
+        20, "sweep", "How long after a start a missed sweep runs.", "seconds", ge=0, le=86_400
+    )
     target: Annotated[Literal["all", "roots"], _TYPED] = _key(
         "all", "sweep", "`roots` sweeps only top-level conversations.", allowed=_either("all", "roots")
     )
     retries: Count = _key(2, "sweep", "How often a scheduled sweep retries busy conversations.", ge=0, le=100)
-    retry_minutes: Ratio = _key(10, "sweep", "The pause before a retry.", ge=0, le=1440)
-    timeout_minutes: Ratio = _key(30, "sweep", "The time allowed for one conversation.", ge=0.001, le=1440)
-    gap_ms: Count = _key(250, "sweep", "The pause between two conversations.", ge=0, le=3_600_000)
-    sweep_max_age_days: Ratio = _key(
-        7, "sweep", "Conversations idle for longer are left alone.", ge=0, le=36_500
+    retry_minutes: Minutes = _key(10, "sweep", "The pause before a retry.", "minutes", ge=0, le=1440)
+    timeout_minutes: Minutes = _key(
+        30, "sweep", "The time allowed for one conversation.", "minutes", ge=0.001, le=1440
+    )
+    gap_ms: Milliseconds = _key(
+        250, "sweep", "The pause between two conversations.", "ms", ge=0, le=3_600_000
+    )
+    sweep_max_age_days: Days = _key(
+        7, "sweep", "Conversations idle for longer are left alone.", "days", ge=0, le=36_500
     )
     sweep_max_tokens: Count = _key(
         2_000_000, "sweep", "The summary input allowed in one sweep.", "tokens", ge=0
     )
-    keep_days: Ratio | None = _key(
+    keep_days: Days | None = _key(
         None,
         "sweep",
         "Conversations that gain no message for this many days are deleted for good.",
+        "days",
         ge=0.001,
         le=36_500,
     )
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        problems = self._clashes()
+        problems = self.clashes()
         for policy in self.model_policies:
-            for problem in self.model_copy(update=policy.lines())._clashes().values():
+            for problem in self.model_copy(update=policy.lines()).clashes().values():
                 if problem not in problems.values():
                     problems["modelPolicies"] = Text(
                         "settings.in-policy", model=policy.model, problem=problem
@@ -278,7 +295,7 @@ class Settings(_Model):
             raise SettingsError(problems)
         return self
 
-    def _clashes(self) -> dict[str, str]:
+    def clashes(self) -> dict[str, str]:
         values = self.model_dump(by_alias=True)
         pairs = [
             ("targetRatio", "triggerRatio"),

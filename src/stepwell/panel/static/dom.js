@@ -56,6 +56,15 @@ export function refill(container, ...children) {
   if (heir instanceof HTMLElement) heir.focus({ preventScroll: true });
 }
 
+/**
+ * Set the text only if it differs, or a screen reader would announce it again at each poll.
+ * @param {Element} element
+ * @param {string} text
+ */
+export function write(element, text) {
+  if (element.textContent !== text) element.textContent = text;
+}
+
 /** @type {WeakMap<Element, string>} */
 const painted = new WeakMap();
 

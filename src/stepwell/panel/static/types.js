@@ -96,7 +96,7 @@
  * @typedef {object} Field
  * @property {string} key
  * @property {string} group
- * @property {'' | 'tokens' | 'window' | 'budget'} unit
+ * @property {'' | 'tokens' | 'window' | 'budget' | 'ms' | 'seconds' | 'minutes' | 'days'} unit
  * @property {'string' | 'boolean' | 'integer' | 'number' | 'array'} type
  * @property {string[] | null} options
  * @property {number | null} least
@@ -106,7 +106,7 @@
  * @property {'argument' | 'saved' | 'host' | 'default'} source
  *
  * @typedef {{ name: string } & Record<'window' | 'budget' | 'target' | 'trigger' | 'ceiling', number>} Model
- * @typedef {{ fields: Field[], presets: Record<string, string>, model: Model | null, fault: string }} Form
+ * @typedef {{ fields: Field[], columns: Field[], presets: Record<string, string>, model: Model | null, fault: string }} Form
  * @typedef {{ models: Record<string, string[]>, instruction: string }} Choices
  */
 

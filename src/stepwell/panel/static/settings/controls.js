@@ -12,13 +12,7 @@ import { isRatio, optionText, typed } from './wording.js';
 /** @type {Maker} */
 export function controlFor(field, attributes, enter) {
   const special = { observerProvider: picker, observerModel: picker, summaryPrompt: prompt }[field.key];
-  const usual = field.options
-    ? choice
-    : field.type === 'boolean'
-      ? toggle
-      : field.type === 'array'
-        ? list
-        : line;
+  const usual = field.options ? choice : field.type === 'boolean' ? toggle : line;
   return (special ?? usual)(field, attributes, enter);
 }
 
@@ -37,20 +31,20 @@ function toggle(_, attributes, enter) {
 function choice(field, attributes, enter) {
   const options = (field.options ?? []).map((value) => h('option', { value }, optionText(field, value)));
   const element = h('select', { ...attributes, change: () => enter(element.value) }, ...options);
-  return { element, show: (value) => void (element.value = String(value)) };
+  return { element, show: (value) => void (element.value !== value && (element.value = String(value))) };
 }
 
 /** @type {Maker} */
-function line(field, attributes, enter) {
+export function line(field, attributes, enter) {
   const empty = `setting.${field.key}.empty`;
   const placeholder = has(empty) ? t(empty) : field.default === null && t('settings.unset');
-  const input = h('input', { ...attributes, placeholder, autocomplete: 'off', spellcheck: 'false' });
+  const input = h('input', { placeholder, ...attributes, autocomplete: 'off', spellcheck: 'false' });
   const show = editing(input, (text) => {
     if (field.type === 'string') return enter(text.trim());
-    const number = text.normalize('NFKC').replace(/\s|%|,(?=\d{3}(?!\d))/g, '');
-    return enter(number ? number + (isRatio(field) ? '%' : '') : null);
+    const number = text.normalize('NFKC').trim();
+    return enter(number ? (isRatio(field) ? number.replace(/\s*%?$/, '%') : number) : null);
   });
-  const unit = isRatio(field) ? '%' : field.unit && t('settings.tokens');
+  const unit = isRatio(field) ? '%' : field.unit && t(`settings.unit.${field.unit}`);
   return {
     element: h('span', { class: 'entry' }, input, unit && h('span', {}, unit)),
     show: (value) => show(typed(field, value)),
@@ -80,7 +74,7 @@ function picker(field, attributes, enter) {
     paint(select, names, () =>
       names.map((name) => h('option', { value: name }, name || t(`setting.${field.key}.empty`))),
     );
-    select.value = String(value);
+    if (select.value !== value) select.value = String(value);
     free.show(value, context);
   };
   return { element, show };
@@ -103,27 +97,6 @@ function prompt(_, attributes, enter) {
       element.placeholder = t(element.readOnly ? 'settings.hostPrompt' : 'settings.ownPrompt');
       show(element.readOnly ? (preset ?? '') : String(value));
     },
-  };
-}
-
-/** @type {Maker} */
-function list(_, attributes, enter) {
-  const placeholder = '[{"model": "deepseek-flash", "window": 128000, "triggerRatio": 0.3}]';
-  const element = h('textarea', { ...attributes, rows: 3, placeholder, spellcheck: 'false' });
-  const show = editing(element, (text) => {
-    try {
-      enter(JSON.parse(text.trim() || '[]'));
-    } catch {
-      enter(text);
-    }
-  });
-  const write = (/** @type {unknown} */ item) =>
-    JSON.stringify(item, (_, part) => (part === null || part === '' ? undefined : part));
-  return {
-    element,
-    wide: true,
-    show: (value) =>
-      show(Array.isArray(value) ? (value.length ? `[${value.map(write).join(',\n ')}]` : '') : String(value)),
   };
 }
 

@@ -1,34 +1,37 @@
 // One setting's row: its name, its control, what the value means, and what is wrong with it.
-import { h } from '../dom.js';
+import { h, write } from '../dom.js';
 import { t } from '../words.js';
 import { controlFor } from './controls.js';
-import { defaultText, meaning } from './wording.js';
+import { policies } from './policies.js';
+import { defaultText, meaning, problemText } from './wording.js';
 
 /** @import { Field } from '../types.js' */
 /** @import { Context } from './form.js' */
+/** @import { Saving } from './saving.js' */
 
 const CONFIRM_MS = 2500;
 
 /**
  * @param {Field} field
- * @param {(key: string, value: unknown) => void} enter
- * @param {(key: string) => void} reset
+ * @param {Saving} changes
  */
-export function fieldRow(field, enter, reset) {
+export function fieldRow(field, changes) {
   const { key } = field;
   const id = `setting-${key}`;
   const name = t(`setting.${key}`);
   let timer = 0;
   const problem = h('p', { id: `${id}-problem`, class: 'problem', role: 'alert' });
   const about = h('p', { id: `${id}-about`, class: 'hint' }, t(`setting.${key}.about`));
-  const control = controlFor(field, { id, 'aria-describedby': `${about.id} ${problem.id}` }, (value) =>
-    enter(key, value),
-  );
+  const attributes = { id, 'aria-describedby': `${about.id} ${problem.id}` };
+  const enter = (/** @type {unknown} */ value) =>
+    changes.submit(key, { value, request: () => ({ set: { [key]: value } }), saved: confirm });
+  const control =
+    field.type === 'array' ? policies(attributes, changes, confirm) : controlFor(field, attributes, enter);
   const means = h('span', { class: 'hint means' });
   const saved = h('span', { class: 'saved', role: 'status' });
   const origin = h('span', { class: 'badge' });
   const click = () => {
-    reset(key);
+    changes.submit(key, { request: () => ({ reset: key }), saved: confirm });
     document.getElementById(id)?.focus();
   };
   const undo = h(
@@ -54,10 +57,12 @@ export function fieldRow(field, enter, reset) {
    * @param {Context} context
    */
   function update(now, context) {
-    problem.textContent = context.problem(key);
+    const change = changes.held.get(key);
+    write(problem, problemText(context.form.fields, key, change));
+    if (change || !timer) write(saved, change && !change.error ? t('settings.saving') : '');
     control.show(context.value(key), context);
-    means.textContent = problem.textContent ? '' : meaning(now, context.form.model);
-    origin.textContent = now.source === 'host' || now.source === 'argument' ? t(`source.${now.source}`) : '';
+    write(means, change ? '' : meaning(now, context.form.model));
+    write(origin, now.source === 'host' || now.source === 'argument' ? t(`source.${now.source}`) : '');
     undo.hidden = now.source !== 'saved' && !problem.textContent;
     const input = element.querySelector(`#${id}`);
     input?.setAttribute('aria-invalid', String(Boolean(problem.textContent)));
@@ -67,7 +72,10 @@ export function fieldRow(field, enter, reset) {
   function confirm() {
     saved.textContent = t('settings.saved');
     clearTimeout(timer);
-    timer = window.setTimeout(() => saved.replaceChildren(), CONFIRM_MS);
+    timer = window.setTimeout(() => {
+      timer = 0;
+      saved.replaceChildren();
+    }, CONFIRM_MS);
   }
 
   return { element, update, confirm };

@@ -1,9 +1,9 @@
-// The settings, drawn from the schema. A change is saved, and in force, as soon as it is made.
-import { get, post, Refusal } from '../api.js';
-import { card, h, refill } from '../dom.js';
+// The settings, drawn from the schema. A change is saved as soon as it is made; one made elsewhere shows here.
+import { get } from '../api.js';
+import { card, h, refill, write } from '../dom.js';
 import { explain, t } from '../words.js';
 import { fieldRow } from './field.js';
-import { problemText } from './wording.js';
+import { isPassing, saving } from './saving.js';
 
 /** @import { Choices, Form } from '../types.js' */
 
@@ -13,41 +13,57 @@ import { problemText } from './wording.js';
  * @property {Form} form
  * @property {Choices} choices
  * @property {(key: string) => unknown} value As the user last entered it, even if it was refused.
- * @property {(key: string) => string} problem
  */
+
+const POLL_MS = 1000;
 
 /** @param {() => string} conversationId */
 export function settings(conversationId) {
-  /** @type {Form | undefined} */
-  let form;
-  /** @type {Choices} */
-  let choices = { models: {}, instruction: '' };
-  /** @type {Map<string, { value: unknown, problem: string }>} */
-  const refused = new Map();
+  /** @type {Choices | undefined} */
+  let choices;
   /** @type {Map<string, ReturnType<typeof fieldRow>>} */
   const rows = new Map();
-  let queue = Promise.resolve();
+  const changes = saving(conversationId, draw);
+  let [fault, unreachable, asking] = ['', '', false];
 
   const banner = h('div', { class: 'banner', role: 'alert' });
   const lead = h('p', { class: 'hint' });
   const groups = h('div', { class: 'groups' });
+  const element = h('div', { class: 'settings' }, banner, lead, groups);
+  setTimeout(poll, POLL_MS);
 
-  async function load() {
-    try {
-      form = await get('settings', { id: conversationId() });
-      draw();
-      choices = await get('choices');
-      draw();
-    } catch (error) {
-      banner.textContent = explain(error);
-    }
+  async function poll() {
+    const owed = [...changes.held.values()].some(({ error }) => isPassing(error));
+    if (owed || (!document.hidden && element.offsetParent)) await refresh();
+    setTimeout(poll, POLL_MS);
   }
 
-  function draw() {
-    if (!form) return;
-    const { fields, model, fault } = form;
+  async function refresh() {
+    unreachable = await changes.refresh().then(() => '', explain);
+    write(banner, unreachable || fault);
+    if (!choices && !unreachable) void askForChoices();
+  }
+
+  function load() {
+    return Promise.all([refresh(), askForChoices()]);
+  }
+
+  /** The form does not wait for these. Without them, any name can be typed. */
+  async function askForChoices() {
+    if (asking) return;
+    asking = true;
+    choices = await get('choices').catch((error) =>
+      isPassing(error) ? choices : { models: {}, instruction: '' },
+    );
+    asking = false;
+    if (choices) await refresh();
+  }
+
+  /** @param {Form} form */
+  function draw(form) {
+    const { fields, model } = form;
     if (!rows.size) {
-      for (const field of fields) rows.set(field.key, fieldRow(field, enter, reset));
+      for (const field of fields) rows.set(field.key, fieldRow(field, changes));
       const members = (/** @type {string} */ group) =>
         fields.map((field) => field.group === group && rows.get(field.key)?.element);
       const names = [...new Set(fields.map((field) => field.group))];
@@ -56,68 +72,21 @@ export function settings(conversationId) {
         ...names.map((group) => card(`group-${group}`, t(`group.${group}`), null, ...members(group))),
       );
     }
-    banner.textContent = fault && t('settings.fault', { fault });
-    lead.textContent = t(
-      model ? (model.name ? 'settings.leadFor' : 'settings.leadForWindow') : 'settings.lead',
-      { ...model },
-    );
+    fault = form.fault && t('settings.fault', { fault: form.fault });
+    write(banner, unreachable || fault);
+    const about = model ? (model.name ? 'settings.leadFor' : 'settings.leadForWindow') : 'settings.lead';
+    write(lead, t(about, { ...model }));
     /** @type {Context} */
     const context = {
       form,
-      choices,
-      value: (key) => (refused.get(key) ?? fields.find((field) => field.key === key))?.value,
-      problem: (key) => refused.get(key)?.problem ?? '',
+      choices: choices ?? { models: {}, instruction: '' },
+      value(key) {
+        const entered = changes.held.get(key)?.value;
+        return entered === undefined ? fields.find((field) => field.key === key)?.value : entered;
+      },
     };
     for (const field of fields) rows.get(field.key)?.update(field, context);
   }
 
-  /**
-   * @param {string} key
-   * @param {unknown} value
-   */
-  function enter(key, value) {
-    inTurn(key, value, { set: { [key]: value } });
-  }
-
-  /** @param {string} key */
-  function reset(key) {
-    inTurn(key, form?.fields.find((field) => field.key === key)?.value, { reset: key });
-  }
-
-  /**
-   * One change at a time, so that answers cannot overtake each other.
-   * @param {string} key
-   * @param {unknown} value
-   * @param {object} change
-   */
-  function inTurn(key, value, change) {
-    queue = queue.then(async () => {
-      if (await save(key, value, change)) {
-        // A value that clashed with this one may be good now, as when both the trigger and the target go down.
-        for (const [other, held] of [...refused])
-          await save(other, held.value, { set: { [other]: held.value } });
-      }
-      draw();
-    });
-  }
-
-  /**
-   * @param {string} key
-   * @param {unknown} value
-   * @param {object} change
-   */
-  async function save(key, value, change) {
-    try {
-      form = await post('settings', { id: conversationId(), ...change });
-      refused.delete(key);
-      rows.get(key)?.confirm();
-      return true;
-    } catch (error) {
-      const named = error instanceof Refusal && Object.keys(error.problems).length > 0;
-      refused.set(key, { value, problem: named && form ? problemText(form, key, error) : explain(error) });
-      return false;
-    }
-  }
-
-  return { load, element: h('div', { class: 'settings' }, banner, lead, groups) };
+  return { load, element };
 }

@@ -1,8 +1,10 @@
 // A setting's values and refusals, in words.
-import { count, has, t } from '../words.js';
+import { Refusal } from '../api.js';
+import { cause, count, has, t } from '../words.js';
+import { isPassing } from './saving.js';
 
-/** @import { Refusal } from '../api.js' */
-/** @import { Field, Form, Model } from '../types.js' */
+/** @import { Field, Model } from '../types.js' */
+/** @import { Change } from './saving.js' */
 
 /** @type {Record<string, 'target' | 'trigger'>} The line that each ratio draws. */
 const LINE_OF = { targetRatio: 'target', triggerRatio: 'trigger' };
@@ -16,7 +18,7 @@ export const isRatio = (field) => field.unit === 'window' || field.unit === 'bud
  * @param {unknown} value
  */
 export function typed(field, value) {
-  if (typeof value !== 'number') return String(value ?? '').replace(/%$/, '');
+  if (typeof value !== 'number') return String(value ?? '').replace(isRatio(field) ? /%$/ : '', '');
   return isRatio(field)
     ? String(Number((value * 100).toFixed(4)))
     : field.type === 'integer'
@@ -60,12 +62,27 @@ export function meaning({ key, unit, value }, model) {
 }
 
 /**
- * Python's refusals are in the file's terms; the usual ones are said in the form's.
- * @param {Form} form
+ * Why a change is not saved. Empty while it is on its way.
+ * @param {Field[]} fields
  * @param {string} edited The key that the user changed.
+ * @param {Change | undefined} change
+ */
+export function problemText(fields, edited, change) {
+  if (!change?.error) return '';
+  const { error, value } = change;
+  if (isPassing(error)) return t('problem.waiting', { cause: cause(error).replace(/[.。]$/, '') });
+  const named = error instanceof Refusal && Object.keys(error.problems).length > 0;
+  const problem = named ? refusalText(fields, edited, error) : cause(error);
+  return value === undefined ? t('problem.reset', { problem }) : problem;
+}
+
+/**
+ * Python's refusals are in the file's terms; the usual ones are said in the form's.
+ * @param {Field[]} fields
+ * @param {string} edited
  * @param {Refusal} refusal With at least one problem.
  */
-export function problemText({ fields }, edited, { problems, causes }) {
+function refusalText(fields, edited, { problems, causes }) {
   const [key = '', message = ''] = Object.entries(problems)[0] ?? [];
   const find = (/** @type {string | undefined} */ name) => fields.find((field) => field.key === name);
   const [field, higher] = [find(key), find(causes[key]?.high)];
@@ -77,9 +94,11 @@ export function problemText({ fields }, edited, { problems, causes }) {
     });
   }
   if (causes[key]?.code === 'invalid.no-prompt') return t('problem.noPrompt');
+  if (causes[key]?.code === 'invalid.missing') return t('problem.noModel');
   if (!field || key !== edited) return message;
-  if (has(`problem.${key}`)) return t(`problem.${key}`, { message });
+  if (has(`problem.${key}`)) return t(`problem.${key}`);
   if (field.least === null) return message;
+  if (field.most === null && field.type === 'number') return t('problem.leastNumber', { least: field.least });
   const range = { least: shown(field, field.least), most: shown(field, field.most) };
   return t(
     field.most === null ? 'problem.least' : field.type === 'integer' ? 'problem.wholeRange' : 'problem.range',
