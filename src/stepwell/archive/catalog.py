@@ -1,5 +1,6 @@
 """Lists of conversations, the most recently used first."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from stepwell.archive import cards
@@ -54,8 +55,9 @@ def listing(database: Database, words: str, offset: int, most: int) -> list[List
     ]
 
 
-def totals(database: Database, words: str) -> Totals:
-    having, values = _having(words)
+def totals(database: Database, of: str | Sequence[Listing]) -> Totals:
+    """Of those that hold the words, or of those listed."""
+    having, values = _having(of) if isinstance(of, str) else _among(of)
     with database.reading() as db:
         sql = f"""SELECT currency, count(*), sum(cost), sum(native), max(id)
                   FROM conversations {having} GROUP BY currency ORDER BY currency"""
@@ -69,10 +71,15 @@ def totals(database: Database, words: str) -> Totals:
     )
 
 
+def _among(listed: Sequence[Listing]) -> tuple[str, list[str]]:
+    return f"WHERE name IN ({', '.join('?' * len(listed)) or 'NULL'})", [one.name for one in listed]
+
+
 def _having(words: str) -> tuple[str, list[str]]:
     """Each of the words stands in the id, the host, or a text of the card."""
     sought = cards.storable(words).split()[:_MOST_WORDS]
     # An id is not stored folded, so each word is also sought there as it was typed.
-    test = "(lower(name) || ' ' || host || ' ' || about LIKE ? ESCAPE '!' OR name LIKE ? ESCAPE '!')"
-    patterns = [f"%{form.translate(_LITERAL)}%" for word in sought for form in (fold(word), word)]
+    forms: dict[str, Callable[[str], str]] = {"about": fold, "host": fold, "lower(name)": fold, "name": str}
+    test = "(" + " OR ".join(f"{column} LIKE ? ESCAPE '!'" for column in forms) + ")"
+    patterns = [f"%{form(word).translate(_LITERAL)}%" for word in sought for form in forms.values()]
     return f"WHERE {' AND '.join([test] * len(sought))}" if sought else "", patterns

@@ -1,6 +1,7 @@
 """The archive as a whole: finding conversations, making them, their leases, and forgetting them."""
 
 import time
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -134,8 +135,8 @@ class Archive:
         """The most recently used first. Each of the words must stand in its id, host or card."""
         return catalog.listing(self.database, words, offset, most)
 
-    def totals(self, words: str = "") -> Totals:
-        return catalog.totals(self.database, words)
+    def totals(self, of: str | Sequence[Listing] = "") -> Totals:
+        return catalog.totals(self.database, of)
 
     def search(self, query: str, limit: int, user_only: bool = False) -> list[everywhere.Found]:
         return everywhere.search(self.database, query, limit, user_only)

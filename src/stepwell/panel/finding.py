@@ -27,10 +27,13 @@ def catalog(archive: Archive, words: object, page: object) -> dict[str, Any]:
     """One page of those that hold the words, and the sums over all its pages. Past the end, the last."""
     if not re.fullmatch("[0-9]{1,9}", str(page)):
         raise InputError(Text("panel.bad-page", page=f"{page!r:.40}"))
-    totals = archive.totals(sought := checked_query(words))
-    pages = max(1, -(-totals.conversations // _PAGE))
-    number = max(1, min(int(str(page)), pages))
+    sought, number = checked_query(words), max(1, int(str(page)))
     listed = archive.listing(sought, (number - 1) * _PAGE, _PAGE)
+    # A first page with room left has read every conversation, and they need not be read again.
+    totals = archive.totals(listed if number == 1 and len(listed) < _PAGE else sought)
+    pages = max(1, -(-totals.conversations // _PAGE))
+    if number > pages:
+        return catalog(archive, sought, pages)
     return {"listed": list(map(_listed, listed)), "page": number, "pages": pages, "totals": asdict(totals)}
 
 
