@@ -2,7 +2,9 @@
 
 import contextlib
 import random
+import uuid
 from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 
@@ -84,9 +86,13 @@ def test_a_long_conversation_is_valid_with_pins_notes_clips_and_a_restart(opened
 @pytest.mark.long
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("kind", [Anthropic, Responses])
-def test_whatever_happens_either_list_gives_the_same_valid_request(opened, kind, seed):
+def test_whatever_happens_either_list_gives_the_same_valid_request(opened, monkeypatch, tmp_path, kind, seed):
     def run(echoes):
-        chance = random.Random(seed)
+        chance, ids = random.Random(seed), random.Random(f"{kind.format} {seed}")
+        # Equal texts are ranked by their stored size, so both runs need the same ids from the server.
+        seeded = SimpleNamespace(uuid4=lambda: uuid.UUID(int=ids.getrandbits(128)))
+        for module in ("calls", "messages", "responses"):
+            monkeypatch.setattr(f"support.wire.{module}.uuid", seeded)
 
         def varied(call):
             number = len(model.calls)
@@ -95,9 +101,9 @@ def test_whatever_happens_either_list_gives_the_same_valid_request(opened, kind,
             return Reply(text, calls, f"Thought {number}." * (chance.random() < 0.8))
 
         def open():
-            return opened(model=kind.model, retain_recent_groups=1 + seed % 3)
+            return opened(home=tmp_path / str(echoes), model=kind.model, retain_recent_groups=1 + seed % 3)
 
-        with Model(varied, window=WINDOW) as model, kind(open(), model, echoes, str(echoes)) as program:
+        with Model(varied, window=WINDOW) as model, kind(open(), model, echoes) as program:
             for number in range(30):
                 event, pins = chance.randrange(12), program.chat.pins()
                 if event == 0:
@@ -106,7 +112,7 @@ def test_whatever_happens_either_list_gives_the_same_valid_request(opened, kind,
                 elif event == 1 and pins:
                     program.chat.unpin(pins[0])
                 elif event == 2:
-                    program.chat = open().conversation(str(echoes), kind.format)
+                    program.chat = open().conversation("talk", kind.format)
                 result = f"gannet{number} {prose(number, chance.choice([50, 3000, 3000, 3000, 50_000]))}"
                 if number and model.calls[-1].reply.tools:
                     program.step(result)
