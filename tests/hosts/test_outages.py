@@ -2,15 +2,21 @@
 
 import asyncio
 import contextlib
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from langchain.agents import create_agent
 from langchain_anthropic import ChatAnthropic
+from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 
 from stepwell import AsyncStepwell, Stepwell, StepwellError
 from stepwell.archive.store import Archive
+from stepwell.errors import ArchiveError
 from stepwell.hosts.langchain import StepwellMiddleware
+from stepwell.hosts.library.opening import Opening
 from stepwell.reading.recall import UNREADABLE
 from support.history import user
 from support.langchain import Scripted
@@ -26,6 +32,12 @@ WINDOW = 16_000
 RULE = "Deploy only from main."
 UNSAVED = [f"Unsaved {number}. {prose(number, 4500)}" for number in range(5)]
 """Enough to pass the trigger."""
+
+
+@pytest.fixture(autouse=True)
+def no_tracing(monkeypatch):
+    for name in ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING", "LANGCHAIN_TRACING_V2"):
+        monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture(scope="module")
@@ -139,9 +151,7 @@ def test_the_library_goes_on_with_the_checkpoints_that_it_holds(
     ("how", "fault"),
     [("plain", "stopped"), long("async", "stopped"), long("plain", "frozen"), long("async", "frozen")],
 )
-def test_langchain_goes_on_with_the_checkpoints_that_it_holds(options, away, monkeypatch, how, fault):
-    for name in ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING", "LANGCHAIN_TRACING_V2"):
-        monkeypatch.delenv(name, raising=False)
+def test_langchain_goes_on_with_the_checkpoints_that_it_holds(options, away, how, fault):
     calls, history = [], []
 
     def thinking(call):
@@ -195,3 +205,44 @@ def test_langchain_goes_on_with_the_checkpoints_that_it_holds(options, away, mon
         assert checkpoints_in(turn(unopened)) and model.refused == refused
     with contextlib.closing(Archive(options["home"], options["archive"])) as archive:
         assert [one.entries for one in archive.listing()] == [len(history)]
+
+
+def test_whoever_waited_for_a_failed_opening_does_not_wait_for_the_next():
+    told = []
+
+    def wait():
+        with pytest.raises(ArchiveError) as caught:
+            opening.get()
+        told.append(str(caught.value))
+
+    def open():
+        if waiter.ident:
+            waiter.join(60)
+            return list(told)
+        waiter.start()
+        until(lambda: sys._current_frames()[waiter.ident].f_code.co_name == "wait")
+        raise ArchiveError("away")
+
+    opening, waiter = Opening(open), threading.Thread(target=wait)
+    with pytest.raises(ArchiveError):
+        opening.get()
+    assert opening.get() == ["away"]
+
+
+def test_langchains_slow_requests_wait_side_by_side_and_not_in_the_loops_own_threads(tmp_path, monkeypatch):
+    together = threading.Barrier(6, timeout=60)
+
+    def slow(*arguments, **options):
+        together.wait()
+        raise ArchiveError("away")
+
+    async def main():
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+        return await asyncio.gather(*(agent.ainvoke({"messages": [f"No. {number}."]}) for number in range(6)))
+
+    monkeypatch.setattr(Opening, "get", slow)
+    middleware = StepwellMiddleware(home=tmp_path, window=WINDOW)
+    agent = create_agent(Scripted(script=lambda messages: AIMessage("So.")), [], middleware=[middleware])
+    for _ in range(2):  # One middleware serves any loop.
+        assert [state["messages"][-1].text for state in asyncio.run(main())] == ["So."] * 6
+    assert not together.broken

@@ -1,6 +1,5 @@
 """The middleware: fit each request, retry an overflow once, and offer the recall tools."""
 
-import asyncio
 import logging
 import os
 import weakref
@@ -27,6 +26,7 @@ from stepwell.hosts.langchain.messages import as_chat, read, split
 from stepwell.hosts.langchain.threads import conversation_name
 from stepwell.hosts.library.arguments import check_window, configured, count
 from stepwell.hosts.library.opening import Opening
+from stepwell.hosts.library.threads import beside_the_loop
 from stepwell.reading.recall import UNREADABLE, Recall
 from stepwell.reading.tools import TOOLS
 from stepwell.tower import tokens
@@ -97,14 +97,14 @@ class StepwellMiddleware(AgentMiddleware[Any, Any, Any]):
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
-        fitted = await asyncio.to_thread(self._fit, request)
+        fitted = await beside_the_loop(partial(self._fit, request))
         try:
             response = await handler(fitted.request)
         except Exception as error:
-            if (again := await asyncio.to_thread(self._refit, request, fitted, error)) is None:
+            if (again := await beside_the_loop(partial(self._refit, request, fitted, error))) is None:
                 raise
             fitted, response = again, await handler(again.request)
-        await asyncio.to_thread(self._conclude, request, fitted, response)
+        await beside_the_loop(partial(self._conclude, request, fitted, response))
         return response
 
     def wait(self) -> None:

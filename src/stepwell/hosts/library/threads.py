@@ -61,3 +61,16 @@ class Threads:
     def join(self) -> None:
         """Blocks until the calls that have started are over."""
         self._pool.shutdown()
+
+
+_of_loops: dict[asyncio.AbstractEventLoop, Threads] = {}
+
+
+async def beside_the_loop(work: Callable[[], _T]) -> _T:
+    """For any loop. Behind a slow database, the loop's own few threads would hold up all who need one."""
+    loop = asyncio.get_running_loop()
+    if loop not in _of_loops:
+        for ended in filter(lambda known: known.is_closed(), list(_of_loops)):
+            _of_loops.pop(ended, None)
+        _of_loops[loop] = Threads()
+    return await _of_loops[loop].run(str(id(work)), work)
