@@ -1,6 +1,7 @@
 """The event loop's pauses with 500 conversations on `AsyncStepwell`, beside those of an idle loop.
 
-`uv run benchmarks/loop.py [CONVERSATIONS [STEPS]]`. With `STEPWELL_ARCHIVE`, it runs on that database.
+`uv run benchmarks/loop.py [CONVERSATIONS [STEPS]]`. With `STEPWELL_ARCHIVE`, it runs on that database, and
+leaves its conversations there.
 
 The model answers after half a second or so, which asks for more than one process can do. So Stepwell's
 threads are busy throughout. Two more runs of the same length are to compare with: the loop alone, and the
