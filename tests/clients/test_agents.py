@@ -1,5 +1,7 @@
 """Real agents under `stepwell run`. The model is scripted, and the network has nothing but loopback.
 
+pi needs Node 22.19 or later; under an older one, npm picks an old pi.
+
 npm install --prefix DIR @anthropic-ai/claude-code @openai/codex opencode-ai @earendil-works/pi-coding-agent
 PATH=DIR/node_modules/.bin:$PATH unshare -rn sh -c \\
     'ip link set lo up && uv run --offline pytest -m clients tests/clients/test_agents.py'
@@ -12,10 +14,13 @@ import re
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from stepwell.archive.notes import Pin
+from stepwell.engine.pins import shown
 from stepwell.hosts.proxy.run.agents import claude, codex
 from stepwell.hosts.proxy.run.launch import Wish
 from support.model import Model, Reply, Tool, count_tokens
@@ -97,9 +102,9 @@ def status(user, found):
 
 
 def closing(ran):
-    """The commits and the requests, from our one line. It must have no warning."""
+    """The commits and the requests, from our one line. A warning would be another."""
     (line,) = [line for line in ran.stderr.splitlines() if line.startswith("stepwell: ")]
-    assert ran.stderr.endswith(f"{line}\n") and "warning" not in line, line
+    assert ran.stderr.endswith(f"{line}\n"), line
     return tuple(
         map(int, re.match(r"stepwell: (\d+) commits? in (\d+) requests?; [\d.]+ USD", line).groups())
     )
@@ -229,8 +234,9 @@ def test_our_table_has_the_windows_that_codex_lists(tmp_path, agent):
     assert listed and all(believed(model["slug"]) == model["context_window"] for model in listed)
 
 
-@each(*AGENTS)
-def test_on_a_terminal_nothing_of_ours_shows_until_the_agent_has_gone(tmp_path, agent):
+@contextlib.contextmanager
+def on_a_terminal(user):
+    """The agent has answered a greeting. Gives the screen's bytes, and a function that types a line."""
     import termios
 
     def read():
@@ -239,27 +245,59 @@ def test_on_a_terminal_nothing_of_ours_shows_until_the_agent_has_gone(tmp_path, 
                 screen.extend(chunk)
                 os.write(keyboard, b"\x1b[1;1R" * chunk.count(b"\x1b[6n"))  # Where the cursor is.
 
-    with Model(lambda call: Reply("Done." if has_tools(call) else "A title")) as model:
-        user, screen = User(tmp_path, agent, model.url), bytearray()
-        user.settle_in()
-        keyboard, terminal = os.openpty()
-        termios.tcsetwinsize(terminal, (40, 120))
-        words = [sys.executable, "-m", "stepwell", "run", agent.name, *["--prompt"] * (agent is OPENCODE)]
-        process = subprocess.Popen(
-            [*words, "Hello."],
-            cwd=user.folder,
-            env=user.environment | {"TERM": "xterm-256color"},
-            preexec_fn=lambda: os.login_tty(terminal),
-            pass_fds=[terminal],
-        )
-        os.close(terminal)
-        (reader := threading.Thread(target=read, daemon=True)).start()
-        try:
-            until(lambda: b"Done." in screen or process.poll() is not None, 150)
-            assert b"stepwell: " not in screen
-        finally:
-            process.terminate()
-            process.wait(60)
-            reader.join(10)
-    assert any("search_context" in declared(call) for call in model.calls)
-    assert re.search(rb"stepwell: 0 commits in \d requests?; .*`stepwell panel`\r?\n", screen)
+    def enter(line):
+        for keys in (line, "\r"):
+            time.sleep(2)  # Keys that come at once are taken for a paste.
+            os.write(keyboard, keys.encode())
+
+    user.settle_in()
+    screen, (keyboard, terminal) = bytearray(), os.openpty()
+    termios.tcsetwinsize(terminal, (40, 120))
+    words = ["run", user.agent.name, *["--prompt"] * (user.agent is OPENCODE), "Hello."]
+    process = subprocess.Popen(
+        [sys.executable, "-m", "stepwell", *words],
+        cwd=user.folder,
+        env=user.environment | {"TERM": "xterm-256color"},
+        preexec_fn=lambda: os.login_tty(terminal),
+        pass_fds=[terminal],
+    )
+    os.close(terminal)
+    (reader := threading.Thread(target=read, daemon=True)).start()
+    try:
+        until(lambda: b"Done." in screen or process.poll() is not None, 150)
+        yield screen, enter
+    finally:
+        process.terminate()
+        process.wait(60)
+        reader.join(10)
+        os.close(keyboard)
+
+
+@each(*AGENTS)
+def test_on_a_terminal_a_pin_can_be_typed_and_nothing_of_ours_shows_until_the_end(tmp_path, agent):
+    def requests():
+        return list(filter(has_tools, model.calls))
+
+    space = " " * (agent in (CLAUDE, CODEX))  # Without it, they refuse a command that they do not know.
+    with (
+        Model(lambda call: Reply("Done." if has_tools(call) else "A title")) as model,
+        on_a_terminal(User(tmp_path, agent, model.url)) as (screen, enter),
+    ):
+        enter(f"{space}/pin {PIN}")
+        until(lambda: shown(Pin(PIN)) in requests()[-1].text, 60)
+        enter(f"{space}/unpin 1")
+        until(lambda: "/unpin 1" in requests()[-1].text, 60)
+        assert shown(Pin(PIN)) not in requests()[-1].text and b"stepwell: " not in screen
+    assert "search_context" in declared(requests()[0])
+    assert not any("no command with that name" in call.text for call in model.calls)
+    assert re.search(rb"stepwell: 0 commits in \d requests; .*`stepwell panel`\r?\n", screen)
+
+
+@each(*AGENTS)
+def test_a_pin_can_be_the_prompt_on_the_command_line(tmp_path, agent):
+    # OpenCode puts quotation marks around an argument that has a space.
+    *words, last = f"/pin {PIN}".split() if agent is OPENCODE else [f" /pin {PIN}"]
+    with Model() as model:
+        User(tmp_path, agent, model.url).ask(last, words=words)
+    (request,) = filter(has_tools, model.calls)
+    assert shown(Pin(PIN)) in request.text
