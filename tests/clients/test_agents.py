@@ -50,6 +50,15 @@ def declared(call):
     return json.dumps([t for part in listed for t in part.get("tools", ()) if not t.get("defer_loading")])
 
 
+def usable(call):
+    """Those, and the deferred tools that a `tool_addition` (the anthropic SDK) offers without a search."""
+    contents = (
+        message["content"] for message in call.body.get("messages", ()) if message["role"] == "system"
+    )
+    parts = [part for content in contents if isinstance(content, list) for part in content]
+    return declared(call) + json.dumps([part for part in parts if part["type"] == "tool_addition"])
+
+
 def has_tools(call):
     return declared(call) != "[]"
 
@@ -235,7 +244,7 @@ def test_our_table_has_the_windows_that_codex_lists(tmp_path, agent):
 
 
 @contextlib.contextmanager
-def on_a_terminal(user):
+def on_a_terminal(user, *flags):
     """The agent has answered a greeting. Gives the screen's bytes, and a function that types a line."""
     import termios
 
@@ -253,7 +262,7 @@ def on_a_terminal(user):
     user.settle_in()
     screen, (keyboard, terminal) = bytearray(), os.openpty()
     termios.tcsetwinsize(terminal, (40, 120))
-    words = ["run", user.agent.name, *["--prompt"] * (user.agent is OPENCODE), "Hello."]
+    words = ["run", *flags, user.agent.name, *["--prompt"] * (user.agent is OPENCODE), "Hello."]
     process = subprocess.Popen(
         [sys.executable, "-m", "stepwell", *words],
         cwd=user.folder,
@@ -288,9 +297,26 @@ def test_on_a_terminal_a_pin_can_be_typed_and_nothing_of_ours_shows_until_the_en
         enter(f"{space}/unpin 1")
         until(lambda: "/unpin 1" in requests()[-1].text, 60)
         assert shown(Pin(PIN)) not in requests()[-1].text and b"stepwell: " not in screen
-    assert "search_context" in declared(requests()[0])
+    # Claude Code sends the prompt of its command line without waiting for any MCP server.
+    assert "search_context" in usable(requests()[-1 if agent is CLAUDE else 0])
     assert not any("no command with that name" in call.text for call in model.calls)
     assert re.search(rb"stepwell: 0 commits in \d requests; .*`stepwell panel`\r?\n", screen)
+
+
+@each(CLAUDE)
+def test_on_a_terminal_recall_tools_that_came_late_outlast_the_commits(tmp_path, agent):
+    def script(call):
+        return task(call) if call.summary or TASK in call.text else Reply("Done.")
+
+    with Model(script) as model:
+        user = User(tmp_path, agent, model.url)
+        task = Task(user, SMALL, 1.5)
+        with on_a_terminal(user, "--window", str(SMALL)) as (_, enter):
+            enter(TASK)
+            until(lambda: task.found, 240)
+    assert task.place in task.found and not model.refused
+    compacted = list(filter(checkpoints_in, task.calls))
+    assert compacted and all("search_context" in usable(call) for call in compacted)
 
 
 @each(*AGENTS)
