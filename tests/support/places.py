@@ -115,7 +115,7 @@ class _Place(Hosted):
 
     def view(self, name):
         for _ in range(self.panel.get_by_role("tab").count()):
-            if self.panel.locator(f"#view-{name}").is_visible():
+            if self.panel.locator(f"#tab-{name}").get_attribute("aria-selected") == "true":
                 return
             self.panel.get_by_role("tab", selected=True).press("ArrowLeft")
         raise AssertionError(f"the arrows do not reach {name}")
