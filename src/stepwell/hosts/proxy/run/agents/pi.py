@@ -1,4 +1,4 @@
-"""pi. Its commands and settings are from docs/cli.md and docs/settings.md of its package; 1.10.0 was run."""
+"""pi. Its commands and settings are from docs/cli.md and docs/settings.md of its package; 1.11.0 was run."""
 
 from pathlib import Path
 
