@@ -20,6 +20,7 @@ NAMES = (
     "dsh",
     "proxy",
     "start",
+    "sidecar_start",
     "patterns",
     "money",
     "idle",

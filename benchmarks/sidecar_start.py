@@ -1,12 +1,13 @@
-"""How soon is the sidecar ready, carried and installed? `uv run benchmarks/sidecar_start.py TARBALL`
+"""How soon is the sidecar ready, carried and installed? `uv run benchmarks/sidecar_start.py [TARBALL]`
 
-TARBALL is this machine's file from `packaging/dsh_plugin.py`. A start lasts from the spawn to the answer to
-`hello`. The two take turns, each in a home of its own.
+TARBALL is this machine's file from `packaging/dsh_plugin.py`; without it, the one for Linux is built. A start
+lasts from the spawn to the answer to `hello`. The two take turns, each in a home of its own.
 """
 
 import argparse
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -33,10 +34,20 @@ def start(python, home):
     return seconds
 
 
+def build(folder):
+    script = Path(__file__).parents[1] / "packaging" / "dsh_plugin.py"
+    subprocess.run([sys.executable, script, "--platform", "linux-64", "--output", folder], check=True)
+    return next(Path(folder).glob("*.tgz"))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tarball", type=Path)
-    with tempfile.TemporaryDirectory() as folder, tarfile.open(parser.parse_args().tarball) as archive:
+    parser.add_argument("tarball", type=Path, nargs="?")
+    tarball = parser.parse_args().tarball
+    if not (tarball or (sys.platform == "linux" and shutil.which("micromamba") and shutil.which("uv"))):
+        print("Skipped: give it a tarball, or run it on Linux with micromamba and uv.")
+        return
+    with tempfile.TemporaryDirectory() as folder, tarfile.open(tarball or build(folder)) as archive:
         archive.extractall(folder, filter="data")
         package = Path(folder, "package")
         (carried,) = json.loads((package / "launch.json").read_bytes())["pythons"].values()
