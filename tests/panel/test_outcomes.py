@@ -166,10 +166,11 @@ def test_in_dsh_the_page_stays_true_through_a_stopped_turn_a_frozen_sidecar_and_
 
         dots, size = panel.locator("#chart circle"), panel.locator("#window .headline strong")
         commits, was = dots.count(), size.inner_text()
+        place.model.window += 65_536  # The output that DSH's own summary asks for.
         assert place.session.command("/compact")["kind"] == "success"
         expect(dots).to_have_count(commits + 1)
         expect(size).not_to_have_text(was)
-        history = re.search(r"[\d,]{3,}", panel.locator("#window .legend .hint").inner_text())[0]
+        history = re.search(r"\d+(,\d{3})*", panel.locator("#window .legend .hint").inner_text())[0]
         expect(panel.locator("#decision")).to_contain_text(f" {history} tokens")
 
 
@@ -181,6 +182,6 @@ def test_tokens_spent_has_the_calls_that_dsh_made_while_the_sidecar_was_down(tmp
 
     with InDsh(tmp_path, browser) as place:
         place.work(2)
-        place.turn("Go on.", [die, *place.agent.readings(2), die, *place.agent.readings(2)])
+        place.turn("Go on.", [die, *place.agent.readings(4)])
         calls = place.open().locator("#spend tbody td").first
         expect(calls).to_have_text(str(len(place.model.main)))
