@@ -53,6 +53,9 @@ def test_a_later_migration_waits_for_writers_and_stops_older_workers(tmp_path, p
         ("postgresql://owner:a@hunter2@127.0.0.1:{port}/postgres", "%40"),
         ("postgresql://owner:hunter2/x@127.0.0.1:{port}/postgres", "%2F"),
         ("postgresql://owner:hunter2%zz@127.0.0.1:{port}/postgres", "%25"),
+        ("postgresql://owner@127.0.0.1:{port}/postgres&password=hunter2", "must read"),
+        ("postgresql://owner@127.0.0.1:{port}/postgres;Password=hunter2", "must read"),
+        ("postgresql://127.0.0.1:{port}?password=hunter2@127.0.0.1:{port}", "must read"),
         ("mysql://owner:hunter2@127.0.0.1:{port}/postgres", "must read postgresql://"),
     ],
 )

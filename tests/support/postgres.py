@@ -5,12 +5,16 @@ import contextlib
 import functools
 import itertools
 import os
+import select
 import shutil
 import signal
 import socket
 import subprocess
 import tempfile
+import threading
+import time
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psycopg
 import pytest
@@ -134,3 +138,44 @@ def emptied():
     others = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database()"
     sql(_lasting(), f"{others} AND pid != pg_backend_pid(); DROP SCHEMA IF EXISTS stepwell CASCADE")
     return _lasting()
+
+
+class Distant:
+    """A way to `url` on which every answer comes `late` seconds late."""
+
+    def __init__(self, url):
+        self.late, self._port = 0, urlsplit(url).port
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.url = url.replace(f":{self._port}/", f":{self._listener.getsockname()[1]}/")
+
+    def __enter__(self):
+        threading.Thread(target=self._accept, daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        with contextlib.suppress(OSError):
+            self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+    def _accept(self):
+        with contextlib.suppress(OSError):
+            while True:
+                threading.Thread(target=self._carry, args=self._listener.accept()[:1], daemon=True).start()
+
+    def _carry(self, client):
+        with (
+            client,
+            contextlib.suppress(OSError),
+            socket.create_connection(("127.0.0.1", self._port)) as server,
+        ):
+            for end in (client, server):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            asked = False
+            while True:
+                source = select.select([client, server], [], [])[0][0]
+                if not (data := source.recv(2**20)):
+                    return
+                if source is server and asked:
+                    time.sleep(self.late)
+                asked = source is client
+                (server if asked else client).sendall(data)

@@ -77,6 +77,12 @@ class Database(ABC):
         """Someone waits for all that this thread does inside, so a slow server counts as unreachable."""
         return contextlib.nullcontext()
 
+    def wait_while(self, busy: Callable[[], bool]) -> None:  # noqa: B027
+        """Before taking a lock that is held over calls to the archive.
+
+        Whoever is hurrying then gives up on a slow server, though it is another thread that waits for it.
+        """
+
     def alone(self, duty: str) -> AbstractContextManager[bool]:
         """False if a worker with another home is at this duty. It ends with the process at the latest."""
         return contextlib.nullcontext(True)

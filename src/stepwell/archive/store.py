@@ -1,7 +1,7 @@
 """The archive as a whole: finding conversations, making them, their leases, and forgetting them."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,6 +62,9 @@ class Archive:
     def hurrying(self) -> AbstractContextManager[None]:
         """For work that a request waits for. See `Database.hurrying`."""
         return self.database.hurrying()
+
+    def wait_while(self, busy: Callable[[], bool]) -> None:
+        self.database.wait_while(busy)
 
     def transaction(self) -> AbstractContextManager[object]:
         return self.database.writing()

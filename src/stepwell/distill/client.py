@@ -48,6 +48,8 @@ class Endpoint:
     """The field that limits the output, where it is known which one the server takes."""
     fields: Raw = field(default_factory=dict)
     """Sent with every prompt."""
+    tenant: str = field(default="", repr=False)
+    """As the client names it. It may be a credential or a company's name, so it is hidden only in errors."""
 
     @classmethod
     def chat(cls, url: URL, key: str) -> Self:
@@ -60,6 +62,14 @@ class Endpoint:
     def secrets(self) -> tuple[str, ...]:
         named = (*self.headers.items(), *self.url.query.items())
         return tuple(value.split()[-1] for name, value in named if _SECRET.search(name) and value.strip())
+
+    def masked(self, error: str) -> str:
+        for secret in (*self.secrets(), *self.tenant.split()[-1:]):
+            pattern = re.escape(secret)
+            error = re.sub(
+                pattern if len(secret) > _SHORT_SECRET else rf"(?<!\w){pattern}(?!\w)", HIDDEN, error
+            )
+        return error
 
 
 class CallError(SummaryError):
@@ -151,10 +161,7 @@ async def _post(endpoint: Endpoint, body: Raw) -> Watch:
         if watch.answered and not watch.error:
             return watch
     said = watch.error[:2000] or reply[:2000].decode(errors="replace")
-    for secret in endpoint.secrets():
-        if len(secret) <= _SHORT_SECRET:
-            said = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", HIDDEN, said)
-    raise CallError(said, response.status, _retry_after(response))
+    raise CallError(endpoint.masked(said), response.status, _retry_after(response))
 
 
 def _retry_after(response: aiohttp.ClientResponse) -> float | None:

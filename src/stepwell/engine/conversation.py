@@ -396,12 +396,14 @@ class Conversation:
     # The steps of the verbs above.
 
     def _holding(self, work: Callable[[Hold], _T], create: bool = False, tenant: str = "") -> _T:
-        with self._lock, self._shared.archive.hurrying():
-            try:
-                return interruptible(lambda: self._hold(work, create, tenant))
-            # This worker stalled, or the server restarted. What was written until then is sound.
-            except (LeaseLostError, UnreachableError):
-                return interruptible(lambda: self._hold(work, create, tenant))
+        with self._shared.archive.hurrying():
+            self._shared.archive.wait_while(self._lock.locked)
+            with self._lock:
+                try:
+                    return interruptible(lambda: self._hold(work, create, tenant))
+                # This worker stalled, or the server restarted. What was written until then is sound.
+                except (LeaseLostError, UnreachableError):
+                    return interruptible(lambda: self._hold(work, create, tenant))
 
     def _hold(self, work: Callable[[Hold], _T], create: bool, tenant: str) -> _T:
         shared = self._shared

@@ -10,12 +10,15 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from stepwell.archive.postgres.session import patience
 from stepwell.archive.record import LAST_REF
 from stepwell.archive.store import Archive
+from stepwell.errors import ArchiveError
+from stepwell.reading.recall import UNREADABLE
 from stepwell.sweep.state import sweeps
 from support.marks import long
 from support.model import Model, Reply
-from support.postgres import PASSWORD, Postgres
+from support.postgres import PASSWORD, Distant, Postgres
 from support.prose import prose
 from support.proxy import WINDOW, Command, Proxy, send, until
 from support.wire.agents import AGENTS, Chat, checkpoints_in, script
@@ -75,6 +78,10 @@ def test_requests_go_on_with_the_checkpoints_in_memory_and_it_recovers(
             refused = len(model.refused)
             kind(agent.proxy, "A new conversation.").work(2)
             assert (health(proxy).status, health(proxy).json["status"]) == (200, "degraded")
+            params = {"name": "search_context", "arguments": {"handle": "any", "query": "notes"}}
+            call = {"id": 1, "method": "tools/call", "params": params}
+            result = send(proxy.url, "/_stepwell/mcp", call, agent.headers).json["result"]
+            assert result["isError"] and result["content"][0]["text"] == UNREADABLE
 
         until(lambda: health(proxy).json["status"] == "ok")
         agent.proxy, model.window = proxy, WINDOW
@@ -86,6 +93,47 @@ def test_requests_go_on_with_the_checkpoints_in_memory_and_it_recovers(
     assert (
         len(model.refused) == refused and "cannot be reached" in caplog.text and PASSWORD not in caplog.text
     )
+
+
+@pytest.mark.parametrize("behind", ["the last reply", long("a summary")])
+def test_a_request_does_not_queue_behind_others_who_wait_for_a_slow_server(
+    home, model, url, monkeypatch, caplog, behind
+):
+    def wait_for_the_server(*_, **__):
+        patience.left = None  # As if many came in turn, each with its own.
+        begun.set()
+        while not over.is_set():
+            with contextlib.suppress(ArchiveError):
+                proxy.engine.archive.names()
+
+    begun, over = threading.Event(), threading.Event()
+    with Distant(url) as distant, contextlib.ExitStack() as stack:
+        monkeypatch.setenv("STEPWELL_ARCHIVE", distant.url)
+        proxy = stack.enter_context(Proxy(home, model.url))
+        agent = Chat(proxy).until_commit(model)
+        conversation, shown = proxy.engine.conversation(proxy.record.name), checkpoints_in(model.main[-1])
+        agent.proxy = Unwatched(proxy)
+        with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(1) as other:
+            try:
+                if behind == "a summary":
+                    other.submit(conversation._holding, wait_for_the_server)
+                else:
+                    patch.setattr(conversation, "answered", wait_for_the_server)
+                    agent.step("Short.")
+                assert begun.wait(60)
+                patch.setattr("stepwell.archive.postgres.database.PATIENCE", 1)
+                distant.late = 0.05
+                agent.step("Unsaved.")
+                agent.post()
+                assert model.main[-1].results[-1] == "Unsaved." and checkpoints_in(model.main[-1]) == shown
+                until(lambda: "did not answer in time" in caplog.text)
+            finally:
+                distant.late = 0
+                over.set()
+        until(lambda: health(proxy).json["status"] == "ok")
+        agent.post()
+        assert len(proxy.record.originals.history()[0]) == len(agent.history)
+    assert not model.refused
 
 
 def test_a_summary_that_arrives_while_the_server_is_down_is_not_paid_for_twice(home, model, server, url):

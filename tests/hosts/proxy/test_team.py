@@ -95,6 +95,29 @@ def test_two_tenants_with_the_same_history_see_nothing_of_each_other(home, model
     assert not model.refused
 
 
+@pytest.mark.parametrize("tenant", ["pass-of-a-gateway", "acme"])
+def test_a_tenant_is_hidden_in_errors_whatever_its_header_and_not_in_summaries(home, model, caplog, tenant):
+    caplog.set_level("INFO", "stepwell")
+
+    def broke(call):
+        return Reply(f"No credit for {tenant}.", status=400) if call.summary else script(call)
+
+    model.script = lambda call: Reply(f"The notes of {tenant} were read.") if call.summary else script(call)
+    with Proxy(home, model.url, tenant_header="x-team") as proxy:
+        agent = of(tenant, Chat(proxy), "x-team").until_commit(model)
+        assert f"notes of {tenant} were" in model.main[-1].text
+        model.script = broke
+        trouble = until(lambda: (agent.step(), proxy.record.notes().trouble)[1], 120)
+        model.script = lambda call: (
+            Reply(f"Not for {tenant}.", status=400) if checkpoints_in(call) else broke(call)
+        )
+        model.window = None
+        agent.post()
+        proxy.settle()
+    assert "No credit for [hidden]." in trouble.error
+    assert "Not for [hidden]." in caplog.text and tenant not in caplog.text
+
+
 def test_one_tenants_summaries_and_window_are_not_anothers(home, model):
     released = threading.Event()
 

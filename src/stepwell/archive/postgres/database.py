@@ -2,8 +2,9 @@
 
 import contextlib
 import threading
+import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import msgspec
 import psycopg
@@ -15,12 +16,13 @@ from stepwell.archive.postgres.address import address_of
 from stepwell.archive.postgres.index import PostgresIndex
 from stepwell.archive.postgres.link import Link, Pool, give_back, one_line
 from stepwell.archive.postgres.migrations import MIGRATIONS
-from stepwell.archive.postgres.session import Session, patience
+from stepwell.archive.postgres.session import Session, is_late, patience
 from stepwell.errors import ArchiveError, InputError, LockedError, StepwellError
 from stepwell.wording import Text
 
 PATIENCE = 4.0
 """Seconds by which the server may be late for one request."""
+_BETWEEN_LOOKS = 0.002
 _OURS = zlib.crc32(b"stepwell") >> 1
 """The first key of the advisory locks on duties."""
 _BEGIN = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '15s'"
@@ -131,6 +133,15 @@ class PostgresDatabase(Database):
             yield
         finally:
             patience.left = None
+
+    def wait_while(self, busy: Callable[[], bool]) -> None:
+        while patience.left is not None and busy():
+            began = time.monotonic()
+            time.sleep(_BETWEEN_LOOKS)
+            if is_late():  # Long work with a prompt server is waited out.
+                patience.left -= time.monotonic() - began
+                if patience.left <= 0:
+                    raise self._link.unreachable(Text("postgres.slow"))
 
     @contextlib.contextmanager
     def alone(self, duty: str) -> Iterator[bool]:

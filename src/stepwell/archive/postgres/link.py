@@ -9,13 +9,14 @@ import os
 import threading
 import time
 import weakref
+from functools import partial
 
 import psycopg
 from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
 from stepwell.archive.database import UnreachableError
 from stepwell.archive.postgres.address import Address
-from stepwell.archive.postgres.session import Server, configure, patience
+from stepwell.archive.postgres.session import Server, awaiting, configure, patience
 from stepwell.errors import ArchiveError
 from stepwell.wording import Text
 
@@ -82,7 +83,8 @@ class Link:
             if self._pool is pool:
                 self._pool, self._cause = None, cause
                 self._awaited_until = time.monotonic() + (_RESTART if error else _HICCUP)
-                threading.Thread(target=self._recover, args=[pool], name="stepwell-link", daemon=True).start()
+                recover = partial(self._recover, pool, slow=error is None)
+                threading.Thread(target=recover, name="stepwell-link", daemon=True).start()
         return self.unreachable(cause)
 
     def unreachable(self, cause: str) -> UnreachableError:
@@ -117,9 +119,10 @@ class Link:
             )
             return self._pool
 
-    def _recover(self, old: Pool) -> None:
+    def _recover(self, old: Pool, slow: bool) -> None:
+        if told := slow:  # A slow server takes a new connection, so no try below would tell of it.
+            log.warning("%s", self.unreachable(self._cause))
         old.close(timeout=_BETWEEN_TRIES)
-        told = False
         while not self._closed:
             patience.left = 1.0
             try:
@@ -157,6 +160,7 @@ _inherited: list[Pool | None] = []
 
 def _begin_anew() -> None:
     """A child must neither use its parent's connections nor close them."""
+    awaiting.clear()
     for link in list(_links):
         _inherited.append(link._pool)
         link._begin()

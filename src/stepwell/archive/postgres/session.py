@@ -38,15 +38,25 @@ class Patience(threading.local):
 
 
 patience = Patience()
+awaiting: dict[int, float] = {}
+"""Since when each thread has been waiting for an answer."""
+
+
+def is_late() -> bool:
+    """Whether some thread's answer is overdue just now."""
+    now = time.monotonic()
+    return any(now - since > _PROMPT for since in awaiting.copy().values())
 
 
 class Server(psycopg.Connection[TupleRow]):
     def wait(self, gen: PQGen[_T], interval: float = 0.1, timeout: float | None = None) -> _T:
         """The server's own limits do not help when it is frozen or cut off."""
-        began = time.monotonic()
+        began, thread = time.monotonic(), threading.get_ident()
         try:
+            awaiting[thread] = began
             return super().wait(gen, interval, patience.at_most(timeout or LONGEST + 1))
         finally:
+            awaiting.pop(thread, None)
             patience.spend(began)
 
 

@@ -11,7 +11,7 @@ from yarl import URL
 
 from stepwell.archive.database import UnreachableError
 from stepwell.distill.client import Endpoint
-from stepwell.distill.secrets import HIDDEN, mask
+from stepwell.distill.secrets import mask
 from stepwell.engine import AskWarm, Conversation, Engine, Place, Prepared, Recognized, Request
 from stepwell.errors import InputError, StepwellError
 from stepwell.formats import thinking
@@ -63,6 +63,12 @@ class Exchange:
     """Set as the reply ends."""
     lock: threading.RLock = field(default_factory=threading.RLock)
     """Its steps run on any thread, one at a time. Taken before any of the engine's."""
+
+    def is_busy(self) -> bool:
+        """Whether another thread is at one of its steps."""
+        if free := self.lock.acquire(blocking=False):
+            self.lock.release()
+        return not free
 
     def outgoing_headers(self) -> CIMultiDict[str]:
         if self.rewritten is None:
@@ -181,6 +187,7 @@ class Compactor:
                 return None
             settings, shape = self._engine.config.current(), replace(request.shape, window=window)
             endpoint = self._summaries.endpoint(incoming, exchange.url, exchange.headers, settings)
+            endpoint = endpoint and replace(endpoint, tenant=exchange.tenant)
             summarizer = self._summaries.summarizer(endpoint, shape, settings)
             conversation, prepared = self._engine.prepare(replace(request, summarizer=summarizer), recognized)
         except InputError:
@@ -242,6 +249,7 @@ class Compactor:
         if not caching.can_continue(incoming):
             return None
         endpoint = borrowing.for_warm_calls(incoming, exchange.url, exchange.outgoing_headers())
+        endpoint = replace(endpoint, tenant=exchange.tenant)
         most = self._engine.config.current().summary_max_tokens
         return self._summaries.warm(endpoint, sent.body if sent else exchange.body, most)
 
@@ -260,6 +268,7 @@ class Compactor:
             before = earlier.incoming
             alike = earlier.tenant == exchange.tenant and before and incoming.extends(before)
             if alike and earlier.outcome and not exchange.outcome:
+                self._engine.archive.wait_while(earlier.is_busy)
                 self.finish(earlier)
 
     def _request(self, exchange: Exchange, incoming: Incoming) -> tuple[Request, Recognized]:
@@ -290,10 +299,8 @@ def _is_of_the_form(error: str, status: int | None) -> bool:
 
 def _quoted(exchange: Exchange) -> str:
     """Errors repeat keys."""
-    said = exchange.refusal[:2000]
-    for secret in Endpoint(exchange.route.wire, exchange.url, exchange.headers).secrets():
-        said = said.replace(secret, HIDDEN)
-    return " ".join(mask(said).split())[:300]
+    endpoint = Endpoint(exchange.route.wire, exchange.url, exchange.headers, tenant=exchange.tenant)
+    return " ".join(mask(endpoint.masked(exchange.refusal[:2000])).split())[:300]
 
 
 def _unforeseen(error: Exception) -> bool:

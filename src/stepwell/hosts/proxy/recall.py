@@ -1,6 +1,7 @@
 """The proxy's own MCP server."""
 
 import asyncio
+import logging
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -8,9 +9,13 @@ from typing import Any
 from aiohttp import web
 
 from stepwell.engine import Engine
+from stepwell.errors import ArchiveError
 from stepwell.hosts.proxy.gate import Gate
 from stepwell.hosts.proxy.intake import RefusedError
 from stepwell.reading import mcp
+from stepwell.reading.recall import UNREADABLE
+
+log = logging.getLogger(__name__)
 
 
 def mount(app: web.Application, engine: Engine, gate: Gate) -> None:
@@ -18,8 +23,14 @@ def mount(app: web.Application, engine: Engine, gate: Gate) -> None:
 
     def answer(tenant: str, tool: str, arguments: Mapping[str, Any]) -> str:
         archive = engine.archive
-        with archive.hurrying():
-            return mcp.recalled(archive, engine.config, tenant and archive.tenant(tenant), tool, arguments)
+        try:
+            with archive.hurrying():
+                return mcp.recalled(
+                    archive, engine.config, tenant and archive.tenant(tenant), tool, arguments
+                )
+        except ArchiveError as error:  # Its words name our database, which is not for a tenant's model.
+            log.warning("a recall tool failed: %s", error)
+            raise ArchiveError(UNREADABLE.removeprefix("Error: ")) from error
 
     async def serve(request: web.Request) -> web.Response:
         try:
