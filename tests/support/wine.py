@@ -105,7 +105,8 @@ class Wine:
         ]
         command = ["uv", "pip", "install", "--quiet", "--target", packages]
         command += ["--python-platform", target.wheels, "--python-version", PYTHON]
-        subprocess.run([*command, *needs, "hypothesis", "pytest", "pytest-timeout"], cwd=ROOT, check=True)
+        needs += ["hypothesis", "psycopg[binary]", "pytest", "pytest-timeout"]  # What the tests import.
+        subprocess.run([*command, *needs], cwd=ROOT, check=True)
         # Shared test code imports DSH's SDK. DSH itself does not start under Wine.
         subprocess.run([*command, "--no-deps", f"{_SDK}=={version(_SDK)}"], cwd=ROOT, check=True)
         (packages / "checkout.pth").write_text(drive_path(ROOT / "src"), encoding="utf-8")

@@ -36,6 +36,6 @@ def test_on_windows(wine, python, area):
         "-rs",
         "--tb=short",
         "--durations=3",
-        *("-k", "not postgres"),
+        *("-k", "not postgres and not a_good_installation"),  # They need a server, and a DSH that starts.
         *(f"tests/{name}" for name in AREAS[area]),
     )
