@@ -40,6 +40,7 @@ _SETTINGS = {
     "thresholdTokens": [None, None, 20_000],
 }
 _AT_WORK = ("distilling", "distilling-warm", "merging", "repairing", "under-way")
+_CAUSE = "Out of order"
 _PROBE = 100
 """More tokens than a probe adds."""
 
@@ -61,7 +62,7 @@ class Walk:
 
     def fault(self):
         self.status = self.rng.choice([401, 500]) if self.status == 200 else 200
-        self.place.summarize(status=self.status)
+        self._script()
 
     def setting_here(self):
         name, value = self._a_change()
@@ -158,22 +159,25 @@ class Walk:
             )
         return not obstacle
 
+    def _script(self, hang=False):
+        self.place.summarize("" if self.status == 200 else _CAUSE, status=self.status, hang=hang)
+
     @contextlib.contextmanager
     def _summaries_held(self, action):
         """So that the action can be seen under way."""
         place = self.place
-        place.summarize(status=self.status, hang=True)
+        self._script(hang=True)
         yield
         if place.record.claims():
             expect(place.outcome(action, "under way")).to_be_visible()
-        place.summarize(status=self.status)
+        self._script()
         wait_for(lambda: place.model.release() or not place.record.claims(), "the summaries")
 
     def _ends(self, action, calls):
         asked = self.place.model.summaries[calls:]
         assert asked or action == "distill", "only a span that is too small for a summary needs no call"
         if self.status != 200 and asked:
-            expect(self.place.outcome(action, "failed")).to_contain_text(str(self.status))
+            expect(self.place.outcome(action, "failed")).to_contain_text(_CAUSE)
         else:
             expect(self.place.outcome(action, "done")).to_be_visible()
 
