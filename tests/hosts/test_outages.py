@@ -6,6 +6,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 from langchain.agents import create_agent
 from langchain_anthropic import ChatAnthropic
@@ -13,12 +14,14 @@ from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 
 from stepwell import AsyncStepwell, Stepwell, StepwellError
+from stepwell.archive.postgres.session import Patience
 from stepwell.archive.store import Archive
 from stepwell.errors import ArchiveError
+from stepwell.formats.ours import RECALLED
 from stepwell.hosts.langchain import StepwellMiddleware
 from stepwell.hosts.library.opening import Opening
 from stepwell.reading.recall import UNREADABLE
-from support.history import user
+from support.history import answer, user
 from support.langchain import Scripted
 from support.marks import long
 from support.model import Model, Reply, Tool
@@ -205,6 +208,30 @@ def test_langchain_goes_on_with_the_checkpoints_that_it_holds(options, away, how
         assert checkpoints_in(turn(unopened)) and model.refused == refused
     with contextlib.closing(Archive(options["home"], options["archive"])) as archive:
         assert [one.entries for one in archive.listing()] == [len(history)]
+
+
+def test_a_slow_server_costs_the_recall_note_and_not_the_request(options, monkeypatch, caplog):
+    def late(patience, since):
+        if patience.left is not None:
+            patience.left -= 0.05
+            if patience.left < 0:
+                raise psycopg.OperationalError("timed out")
+
+    messages = [user("The gateway logs ECONNRESET on port 8443.")]
+    for number in range(20):
+        messages += [answer(prose(number, 2500)), user("Go on.")]
+    question = user(f"Why the ECONNRESET on port 8443? {prose(1, 300)}")
+    with Stepwell(**options) as well:
+        for name in ("prompt", "slow"):
+            well.conversation(name).fit(messages)
+        messages += [answer("So."), question]
+        assert RECALLED in well.conversation("prompt").fit(messages)[-2]["content"]
+        with monkeypatch.context() as patch:
+            patch.setattr(Patience, "spend", late)
+            request = well.conversation("slow").fit(messages)
+        assert request[-1] == question and request[-2] == answer("So.")
+        assert well.conversation("slow").search("ECONNRESET", user_only=True)[1]
+    assert "cannot be reached" not in caplog.text
 
 
 def test_whoever_waited_for_a_failed_opening_does_not_wait_for_the_next():

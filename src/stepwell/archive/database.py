@@ -77,6 +77,10 @@ class Database(ABC):
         """Someone waits for all that this thread does inside, so a slow server counts as unreachable."""
         return contextlib.nullcontext()
 
+    def dispensable(self) -> AbstractContextManager[None]:
+        """For reading that a request can do without. A slow server breaks it off, with no error."""
+        return contextlib.nullcontext()
+
     def wait_while(self, busy: Callable[[], bool]) -> None:  # noqa: B027
         """Before taking a lock that is held over calls to the archive.
 

@@ -155,6 +155,9 @@ class Originals:
                 "SELECT min(ref) FROM entries WHERE conversation = ? AND ref > ?", (self._id, ref)
             ).fetchone()[0]
 
+    def dispensable(self) -> contextlib.AbstractContextManager[None]:
+        return self._database.dispensable()
+
     def search(self, query: str, limit: int, last: int, user_only: bool = False) -> list[search.Passage]:
         """The best matches among the entries of the history up to the ref `last`."""
         with self.postings(last) as postings:

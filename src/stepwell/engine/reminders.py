@@ -32,7 +32,9 @@ def recalled(
     room = min(lines.window * _RECALL_SHARE, _MOST_RECALLED / lines.scale, lines.ceiling - size(view))
     if not (words and last and settings.auto_recall) or room < tokens.estimate(ours.RECALLED) * 2:
         return ""
-    return recollect(record.originals, words, last, int(room) - tokens.MESSAGE)
+    with record.originals.dispensable():  # It asks once for each word, which could use up a request's wait.
+        return recollect(record.originals, words, last, int(room) - tokens.MESSAGE)
+    return ""
 
 
 def add(hold: Hold, lines: Lines, new: Sequence[Entry], committed: bool) -> None:

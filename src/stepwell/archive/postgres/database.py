@@ -16,7 +16,7 @@ from stepwell.archive.postgres.address import address_of
 from stepwell.archive.postgres.index import PostgresIndex
 from stepwell.archive.postgres.link import Link, Pool, give_back, one_line
 from stepwell.archive.postgres.migrations import MIGRATIONS
-from stepwell.archive.postgres.session import Session, is_late, patience
+from stepwell.archive.postgres.session import Session, TooLateError, is_late, patience
 from stepwell.errors import ArchiveError, InputError, LockedError, StepwellError
 from stepwell.wording import Text
 
@@ -133,6 +133,15 @@ class PostgresDatabase(Database):
             yield
         finally:
             patience.left = None
+
+    @contextlib.contextmanager
+    def dispensable(self) -> Iterator[None]:
+        try:
+            patience.kept = PATIENCE * 3 / 4
+            with contextlib.suppress(TooLateError):
+                yield
+        finally:
+            patience.kept = None
 
     def wait_while(self, busy: Callable[[], bool]) -> None:
         while patience.left is not None and busy():

@@ -13,6 +13,8 @@ from psycopg.abc import PQGen
 from psycopg.rows import TupleRow
 from psycopg.types.numeric import Int8BinaryDumper
 
+from stepwell.errors import ArchiveError
+
 LONGEST = 60
 """Seconds for a statement that no request waits for."""
 _PROMPT = 0.02
@@ -25,13 +27,23 @@ _SETUP = f"""SET search_path = stepwell; SET statement_timeout = '{LONGEST}s'; S
 _T = TypeVar("_T")
 
 
+class TooLateError(ArchiveError):
+    """For work that can be left out. It comes between two statements, so the connection is sound."""
+
+
 class Patience(threading.local):
     left: float | None = None
     """How many seconds late the server may still be, while a request waits for this thread."""
+    kept: float | None = None
+    """How much of that the present work must leave."""
 
     def spend(self, since: float) -> None:
         if self.left is not None:
             self.left -= max(0, time.monotonic() - since - _PROMPT)
+
+    def check(self) -> None:
+        if self.left is not None and self.kept is not None and self.left < self.kept:
+            raise TooLateError
 
     def at_most(self, seconds: float) -> float:
         return seconds if self.left is None else min(seconds, max(0, self.left) + _PROMPT)
@@ -75,6 +87,7 @@ class Session:
         return self.server.pgconn.transaction_status != psycopg.pq.TransactionStatus.IDLE
 
     def execute(self, sql: str, values: Sequence[Any] = (), /) -> psycopg.RawCursor[TupleRow]:
+        patience.check()
         return psycopg.RawCursor(self.server).execute(_translated(sql), values, prepare=True, binary=True)
 
     def executemany(self, sql: str, values: Iterable[Sequence[Any]], /) -> None:
