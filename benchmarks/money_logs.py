@@ -22,7 +22,7 @@ from support import corpus
 from support.model import Call, Model, Reply, Tool
 from support.proxy import KEY, Proxy, send
 from support.wire import messages as wire
-from support.wire.calls import output_tokens
+from support.wire.calls import count_tokens, output_tokens
 from support.work import prose
 
 MODEL = "claude-opus-5"
@@ -31,6 +31,7 @@ RESERVE = 32_000
 SYSTEM_CHARACTERS = 27_000
 """For a log without its system prompt. Claude Code 2.1.150's is that long, in a captured request."""
 MARK = {"cache_control": {"type": "ephemeral"}}
+_NOON = 1_790_856_000
 
 
 def each_log():
@@ -44,6 +45,21 @@ def each_log():
             requests = list(zip(replies.items(), times, strict=True))
             bills = (bill(system, history, requests, prices) for bill in (through_proxy, rolling))
             yield path.relative_to(corpus.CORPUS).as_posix(), *bills
+
+
+def with_steps_of(characters, **settings):
+    """Both bills for three windows of tool results of that size, ten seconds apart."""
+    history, requests = [{"role": "user", "content": [text("Read all the notes.")]}], []
+    for number in range(3 * WINDOW // count_tokens("a" * characters)):
+        tool = Tool("read", {"path": f"notes/{number}.txt"}, f"call_{number}")
+        requests.append(((len(history), reply := Reply("", [tool])), _NOON + 10 * number))
+        result = {"type": "tool_result", "tool_use_id": tool.id, "content": prose(number + 1, characters)}
+        history += [
+            {"role": "assistant", "content": wire.content(reply)},
+            {"role": "user", "content": [result]},
+        ]
+    played = prose(0, SYSTEM_CHARACTERS), history, requests, peak_prices("api.anthropic.com", MODEL)
+    return through_proxy(*played, **settings), rolling(*played)
 
 
 def as_messages(log):
@@ -101,7 +117,7 @@ def body(system, history):
     }
 
 
-def through_proxy(system, history, requests, prices):
+def through_proxy(system, history, requests, prices, **settings):
     (_, reply), at = requests[0]
     began = time.monotonic()
     with (
@@ -109,7 +125,7 @@ def through_proxy(system, history, requests, prices):
         # The proxy lives in the log's time too, or it could not know that the cache has expired.
         mock.patch("time.time", lambda: at + time.monotonic() - began),
         Model(lambda call: as_long_as_asked(call) if call.summary else reply, window=WINDOW) as model,
-        Proxy(Path(home), model.url, WINDOW) as proxy,
+        Proxy(Path(home), model.url, WINDOW, **settings) as proxy,
     ):
         model.clock = lambda: at
         for request in requests:
