@@ -158,6 +158,20 @@ def test_the_provider_in_the_users_own_settings_is_the_upstream(tmp_path, agent)
     assert all(KEY in str(call.headers) and "stepwell" not in str(call.headers) for call in model.calls)
 
 
+@each(*AGENTS)
+def test_recall_is_loaded_beside_a_server_of_the_same_name_that_the_user_registered(tmp_path, agent):
+    user, command = User(tmp_path, agent), "not-installed"
+    servers = {"mcpServers": {"stepwell": {"command": command}}}
+    config = user.written.get(user.own / ".codex/config.toml", "")
+    config += f"mcp_servers.stepwell.command = '{command}'"
+    local = {"mcp": {"stepwell": {"type": "local", "command": [command]}}}
+    user.write({".claude.json": servers, ".pi/agent/mcp.json": servers, ".codex/config.toml": config})
+    user.write({user.folder / "opencode.json": local})
+    with Model() as model:
+        user.ask("Hello.", "--upstream", model.url)
+    assert "search_context" in declared(next(filter(has_tools, model.calls)))
+
+
 @each(CLAUDE)
 def test_two_runs_at_once_on_one_home_each_recall_their_own(tmp_path, agent):
     def carry_out(place):

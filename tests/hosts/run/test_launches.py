@@ -161,6 +161,22 @@ def test_opencode_keeps_the_users_inline_config_and_tells_of_a_model_without_a_l
     assert launched.unknown_model == "own/a" and not launch(opencode, "-m", "own/b").unknown_model
 
 
+@pytest.mark.parametrize("place", [".codex", "work/.codex"])
+def test_codex_keeps_a_server_of_our_name_apart_from_ours(launch, tmp_path, place):
+    trust = f"projects.'{tmp_path / 'work'}'.trust_level = 'trusted'"
+    own = f"{trust}\nmcp_servers.stepwell.command = 'stepwell'"
+    words = launch(codex, files={".codex/config.toml": trust, f"{place}/config.toml": own}).arguments
+    assert f"mcp_servers.stepwell_run.url={PROXY}/_stepwell/mcp" in words
+    assert not any(word.startswith("mcp_servers.stepwell.") for word in words)
+
+
+@pytest.mark.parametrize("place", [".pi/agent", "work/.pi"])
+def test_pi_keeps_a_server_of_our_name_apart_from_ours(launch, place):
+    assert launch(pi).environment["STEPWELL_RUN_SERVER"] == "stepwell"
+    files = {f"{place}/mcp.json": {"mcpServers": {"stepwell": {"command": "stepwell"}}}}
+    assert launch(pi, files=files).environment["STEPWELL_RUN_SERVER"] == "stepwell_run"
+
+
 def test_a_command_of_pi_is_not_turned_into_a_prompt(launch):
     assert launch(pi, "install", "x").arguments == ["install", "x"]
     assert launch(pi, "-p", "install").arguments == ["-e", str(SCRIPTS / "pi.js"), "-p", "install"]

@@ -2,10 +2,12 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
+
+from stepwell.reading import mcp
 
 ENDPOINTS = ("/messages", "/chat/completions", "/responses")
 """How the path of a request to a model ends."""
@@ -106,6 +108,11 @@ def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
 def tokens(value: object) -> int | None:
     """A window, from a file, a variable or a header."""
     return int(str(value)) or None if re.fullmatch(r"[0-9]{1,12}", str(value)) else None
+
+
+def server_name(registered: Container[str]) -> str:
+    """For our MCP server. The user may have one of the usual name already, for `stepwell proxy`."""
+    return f"{mcp.NAME}_run" if mcp.NAME in registered else mcp.NAME
 
 
 def api_base(upstream: str, anthropic: bool) -> str:

@@ -18,6 +18,7 @@ from stepwell.hosts.proxy.run.launch import (
     merged,
     options,
     read,
+    server_name,
     table,
     taken,
     tokens,
@@ -26,7 +27,7 @@ from stepwell.reading import mcp
 
 _OPENAI, _CHATGPT = "https://api.openai.com/v1", "https://chatgpt.com/backend-api/codex"
 _ELSEWHERE = ("--cloud", "--remote")
-_OF_A_PROJECT = ("model", "model_context_window")
+_OF_A_PROJECT = ("mcp_servers", "model", "model_context_window")
 """Of the keys that matter here. A project cannot choose the provider."""
 
 # From `codex debug models --bundled`.
@@ -60,14 +61,16 @@ def launch(wish: Wish) -> Launch:
         usual = _CHATGPT if headers.get("chatgpt-account-id", "") else _OPENAI
         return Destination(base or usual, path.removeprefix("/v1"))
 
+    # Two entries of one name are merged, and one with both a command and an address stops Codex.
+    server = f"mcp_servers.{server_name(table(config, 'mcp_servers'))}"
     # The provider keeps its name, so its login and its list of sessions stay. A bare value is a string.
     overrides = {
         key: f"{wish.proxy}/v1",
         "model_auto_compact_token_limit": _NEVER,
         **({"model_context_window": wish.window} if wish.window else {}),
-        f"mcp_servers.{mcp.NAME}.url": wish.proxy + mcp.PATH,
-        f"mcp_servers.{mcp.NAME}.required": "true",  # The first request waits for its tools.
-        f"mcp_servers.{mcp.NAME}.omit_tools_from": "['deferred','code_mode']",
+        f"{server}.url": wish.proxy + mcp.PATH,
+        f"{server}.required": "true",  # The first request waits for its tools.
+        f"{server}.omit_tools_from": "['deferred','code_mode']",
     }
     ours = [word for name, value in overrides.items() for word in ("-c", f"{name}={value}")]
     theirs = options(wish.arguments)
@@ -104,7 +107,7 @@ def _config(wish: Wish, home: Path) -> dict[str, Any]:
         trusted = trusted or table(config, "projects", str(folder)).get("trust_level") == "trusted"
         if trusted and folder / ".codex" != home:
             project = read(folder / ".codex" / "config.toml", tomllib.loads)
-            config |= {key: project[key] for key in _OF_A_PROJECT if key in project}
+            config = merged(config, {key: project[key] for key in _OF_A_PROJECT if key in project})
     return merged(config, *map(_override, taken(wish.arguments, "-c", "--config")[0]))
 
 

@@ -14,7 +14,10 @@ const RELAYED = /^(anthropic-messages|openai-completions|.*-responses)$/;
 export default function (pi) {
   const relayed = (/** @type {Context} */ { model }) => RELAYED.test(model?.api ?? '');
   detour(() => {});
-  pi.registerMcpServer('stepwell', { url: `${PROXY}/_stepwell/mcp`, exposure: 'direct' });
+  pi.registerMcpServer(process.env.STEPWELL_RUN_SERVER ?? 'stepwell', {
+    url: `${PROXY}/_stepwell/mcp`,
+    exposure: 'direct',
+  });
   pi.on('before_provider_headers', ({ headers }, context) => {
     if (relayed(context)) headers[WINDOW] = String(context.model?.contextWindow);
   });
