@@ -15,6 +15,7 @@ from support.model import Model
 from support.proxy import send, until
 
 HELLO = {"role": "user", "content": "Hello."}
+CODEX_SUMMARY = "Another language model started to solve this problem. Notes were read."
 OPENING = json.dumps({"model": "gpt-mock", "input": [HELLO]}).encode()
 
 
@@ -76,6 +77,7 @@ def test_an_opening_request_goes_ahead_and_the_proxy_gets_it_and_its_reply(door,
         ({"messages": [HELLO, {"role": "assistant", "content": "Hi."}, HELLO]}, None, False),
         ({"input": [HELLO, {"type": "function_call"}]}, None, False),
         ({"messages": [{"role": "user", "content": "/pin Use tabs."}]}, None, False),
+        ({"input": [HELLO, {"role": "user", "content": CODEX_SUMMARY}, HELLO]}, None, False),
         ({"messages": [HELLO] * 100}, 1000, False),
         ({"messages": [HELLO] * 5000}, None, False),
         ({"input": "Hello."}, None, False),

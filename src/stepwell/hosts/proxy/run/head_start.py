@@ -16,10 +16,14 @@ from typing import Any
 
 from yarl import URL
 
+from stepwell.formats.clients import any_of
+
 _MOST_BYTES = 128 * 1024
 """A larger one may have to be clipped."""
 _OPENING_ROLES = ("system", "developer", "user")
 _CONNECT_SECONDS = 30
+_SUMMARY = any_of(lambda client: client.summaries)
+"""After a client's own compaction, all of a history may be in the user's role. Ours is put back into it."""
 
 
 def is_opening(body: bytes, window: int | None) -> bool:
@@ -28,7 +32,7 @@ def is_opening(body: bytes, window: int | None) -> bool:
         return False
     try:
         fields: Any = json.loads(body)
-        return all(
+        return not _SUMMARY.search(json.dumps(fields)) and all(
             item.get("role") in _OPENING_ROLES or item.get("type") == "configuration_update"
             for item in fields.get("messages") or fields["input"]
         )
