@@ -95,6 +95,23 @@ def test_bad_prices_are_refused(own, message):
         validate({"modelPolicies": [{"model": "m", "prices": own}]})
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="it signals a process group")
+def test_a_ctrl_c_for_the_host_does_not_end_the_look_up(tmp_path):
+    (python := tmp_path / "python").write_text('#!/bin/sh\nkill -s INT -- "-$PPID"\necho []\n')
+    python.chmod(0o700)
+    program = """
+import signal, sys
+from stepwell.settings.catalogue import prices_for
+from stepwell.settings.schema import Settings
+signal.signal(signal.SIGINT, lambda *_: print("interrupted"))
+sys.executable = sys.argv[1]
+prices_for(Settings(), "", "any", 2e9, None)
+"""
+    command = [sys.executable, "-c", program, python]
+    ran = subprocess.run(command, capture_output=True, text=True, check=True, start_new_session=True)
+    assert (ran.stdout, ran.stderr) == ("interrupted\n", "")
+
+
 def test_the_catalogue_is_read_by_another_process_and_once_for_a_home(tmp_path):
     (tmp_path / catalogue.TABLE_NAME).write_text("{damaged")
     program = """

@@ -121,6 +121,7 @@ def _ask(provider: str, model: str) -> _Periods:
         capture_output=True,
         check=True,
         timeout=_PATIENCE,
+        start_new_session=True,  # A Ctrl+C is meant for the host, which may well go on.
         creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
     )
     return msgspec.json.decode(done.stdout, type=_Periods)
