@@ -51,6 +51,9 @@ def test_the_command_line_pins_where_the_archive_is_the_record(host):
     assert stepwell(host.home, "pin", name, *RULE.split()).out == f"1. {RULE}\n"
     assert pinned(host.turn("Go on.")[0]) == [RULE] and RULE in stepwell(host.home, "pins", name).out
     assert "no such pin" in stepwell(host.home, "unpin", name, 2).error
+    flagged = "Never use --force or -rf."
+    assert f"2. {flagged}\n" in stepwell(host.home, "pin", name, *flagged.split()).out
+    assert flagged in stepwell(host.home, "unpin", name, 2).out
     assert RULE in stepwell(host.home, "unpin", name, 1).out
     assert not pinned(host.turn("Go on.")[0])
 

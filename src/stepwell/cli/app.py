@@ -42,7 +42,7 @@ app.command()(conversations.decompress)
 app.command()(conversations.export)
 app.command()(forget.forget)
 app.command()(copy.copy)
-app.command()(pins.pin)
+app.command(context_settings={"ignore_unknown_options": True})(pins.pin)  # A note may name a flag.
 app.command()(pins.pins)
 app.command()(pins.unpin)
 app.command()(proxy.proxy)
