@@ -122,6 +122,39 @@ def test_stepwell_dsh_speaks_chinese_under_a_chinese_locale(tmp_path, monkeypatc
         assert not ENGLISH_PROSE.search(re.sub("`.*?`|uv tool install", "", ran.out + ran.err))
 
 
+@pytest.mark.parametrize(
+    ("typed", "command"),
+    [
+        ("instal", "dsh"),
+        ("--wrong", "dsh"),
+        ("install --profil x", "dsh install"),
+        ("doctor --profile", "dsh doctor"),
+    ],
+)
+def test_a_wrong_command_line_is_refused_in_the_terminals_language(tmp_path, monkeypatch, typed, command):
+    monkeypatch.setenv("LC_ALL", "zh_CN.UTF-8")
+    ran = stepwell(tmp_path, "dsh", *typed.split())
+    assert (ran.code, ran.err) == (2, f"stepwell: 无法识别 `{typed}`，用法见 `stepwell {command} --help`。\n")
+    monkeypatch.setenv("LC_ALL", "C")
+    ran = stepwell(tmp_path, "dsh", *typed.split())
+    assert ran.code == 2 and "Error: " in ran.err
+
+
+def test_options_may_be_in_full_width_and_their_values_stay(tmp_path, no_dsh):
+    home = tmp_path / "（甲）"
+    assert stepwell(tmp_path, "dsh", "install", "——profile", "sdk", f"－－dsh-home={home}").code == 0
+    assert (home / "profiles/sdk").is_dir()
+
+
+def test_broken_json_is_told_in_chinese_with_its_place(tmp_path, monkeypatch, no_dsh):
+    monkeypatch.setenv("LC_ALL", "zh_CN.UTF-8")
+    assert stepwell(tmp_path, "dsh", "install").code == 0
+    for path in (tmp_path / "config.json", tmp_path / "dsh/profiles/web/package.json"):
+        path.write_text('{\n"time"："08:30"}', encoding="utf-8")
+    for said in (word(Config(tmp_path).fault, "zh"), stepwell(tmp_path, "dsh", "install").error):
+        assert "第 2 行第 7 列有语法错误" in said and "Expecting" not in said
+
+
 def test_install_asks_for_a_restart_only_where_there_is_a_dsh(tmp_path, no_dsh):
     for _ in range(2):
         said = stepwell(tmp_path / "home", "dsh", "install").out

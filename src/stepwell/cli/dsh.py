@@ -1,14 +1,19 @@
 """`stepwell dsh`: Stepwell in DeepSeek Harness, in the terminal's language."""
 
+import contextlib
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperGroup
 
-from stepwell.cli.output import local
+from stepwell.cli.output import local, tell
 from stepwell.wording import Text, joined
+from stepwell.wording.terminal import terminal_language
+from stepwell.wording.typed import half_width
 
 if TYPE_CHECKING:
     from stepwell.hosts.dsh.setup.profile import Profile
@@ -18,7 +23,42 @@ def _help(topic: str) -> str:
     return local(Text(f"help.{topic}"))
 
 
-app = typer.Typer(help=_help("dsh"), no_args_is_help=True, rich_markup_mode=None)
+class _Group(TyperGroup):
+    """Takes options in full width, and refuses a wrong command line in Chinese, which Typer cannot."""
+
+    _typed = ""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        self._typed = " ".join(args)
+        with self._refusing(ctx):
+            return super().parse_args(ctx, [_as_option(word) for word in args])
+
+    def invoke(self, ctx: Any) -> Any:
+        with self._refusing(ctx):
+            return super().invoke(ctx)
+
+    @contextlib.contextmanager
+    def _refusing(self, ctx: Any) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            # Typer exports no class for a usage error. With no arguments, that error is the help.
+            if getattr(error, "exit_code", 0) != 2 or isinstance(error, typer.Exit):
+                raise
+            if not self._typed or terminal_language() == "en":
+                raise
+            command = f"{ctx.command_path} {ctx.invoked_subcommand or ''}".strip()
+            tell(Text("help.misused", typed=self._typed, command=command))
+            raise typer.Exit(2) from None
+
+
+def _as_option(word: str) -> str:
+    """A value, such as a folder's name, stays as it is."""
+    name, equals, value = word.partition("=")
+    return half_width(name) + equals + value if half_width(name).startswith("--") else word
+
+
+app = typer.Typer(cls=_Group, help=_help("dsh"), no_args_is_help=True, rich_markup_mode=None)
 
 ProfileName = Annotated[str, typer.Option("--profile", metavar="NAME", help=_help("profile"))]
 DshHome = Annotated[Path | None, typer.Option("--dsh-home", metavar="DIR", help=_help("dsh-home"))]

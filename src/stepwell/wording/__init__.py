@@ -69,6 +69,8 @@ def joined(separator: str, parts: Iterable[object]) -> Text:
 
 def sentence_of(error: BaseException) -> str:
     """The error's `Text`, where it was raised with one."""
+    if isinstance(error, json.JSONDecodeError):
+        return Text("file.syntax", line=error.lineno, column=error.colno)
     return error.args[0] if error.args and isinstance(error.args[0], Text) else str(error)
 
 
