@@ -98,7 +98,8 @@ def upkeep_needs_no_command_line(agent, session):
     assert session.command("/unpin ａｌｌ")["text"].startswith("已取消置顶：")
     assert re.search('将压缩 .*\n  "A test"', session.command("/compact-all --dry-run")["text"])
     checked = session.command("/stepwell doctor")["text"]
-    assert checked.startswith("发现 0 个故障、1 个警告。") and "在这个版本上实际运行过" in checked
+    assert checked.startswith("发现 0 个故障、2 个警告。") and "在这个版本上实际运行过" in checked
+    assert re.search("警告：摘要模型出错：.*The key was revoked", checked)
     assert "存档完好" in checked and "`stepwell " not in checked
     assert "没有尚未导入的设置" in session.command("/stepwell import")["text"]
     assert session.id in session.command("/stepwell list")["text"]
@@ -115,7 +116,9 @@ def upkeep_needs_no_command_line(agent, session):
     said = session.command(f"/stepwell forget {session.id} --yes")["text"]
     assert re.search("已从 Stepwell 的存档中删除.*导出过的文件", said, re.DOTALL)
     assert session.dsh.get(f"/api/stepwell/health?id={session.id}").status == 200
-    assert session.id not in archived(box), "a tab that was left open does not bring it back"
+    for line in ("/stepwell", "/stepwell export"):
+        assert "不在 Stepwell 的存档里" in session.command(line)["text"]
+    assert session.id not in archived(box), "neither a look at it nor a tab that was left open brings it back"
     assert agent.use(session, "search_context", query="puffin").startswith("m0")
 
 

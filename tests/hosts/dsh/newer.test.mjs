@@ -6,9 +6,8 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 
 const load = (name) => import(`${process.env.BRIDGE}/${name}.js`);
-const [{ Bridge }, { carryOut }, { Engines }, { connectSweep }] = await Promise.all(
-  ['bridge', 'commit', 'engines', 'sweep'].map(load),
-);
+const [{ Bridge }, { carryOut }, { Engines }, { connectSweep }, { Fault, Faults }, { Notices }] =
+  await Promise.all(['bridge', 'commit', 'engines', 'sweep', 'faults', 'notices'].map(load));
 
 const DAY = 86_400_000;
 const NOW = Date.now();
@@ -221,4 +220,15 @@ test('a commit that DSH refuses halfway does not keep its lock', () => {
   );
   assert.equal(session.events.at(-1).type, 'compaction/end');
   assert.match(session.events.at(-1).data.error, /refused/);
+});
+
+test('an answer that only repeats a fault is not shown once that has passed', () => {
+  const [faults, agent] = [new Faults(), {}];
+  const notices = new Notices({}, faults);
+  const levels = () => notices.shown(agent).map(({ level }) => level);
+  faults.report(new Fault('It ended', 'Wait.'));
+  notices.answered(agent, 'fault', faults.describe());
+  assert.deepEqual(levels(), ['fault']);
+  faults.clear();
+  assert.deepEqual(levels(), ['warning']);
 });

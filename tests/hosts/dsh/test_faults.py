@@ -55,6 +55,9 @@ def test_without_a_usable_sidecar_dsh_compacts_by_itself(tmp_path, spoil, proble
             (text,) = told(session)
             assert problem in text and fix in text and str(box.home / "stepwell.log") in text
             assert problem in dsh.output
+            refused = session.command("/pin Ask first.")
+            assert refused["kind"] == "error" and problem in refused["text"]
+            assert all(fix in session.command(line)["text"] for line in ("/compact-all", "/stepwell doctor"))
         assert not any(problem in call.text for call in box.model.calls)
         box.install()
         assert_reopens(box, session.id)

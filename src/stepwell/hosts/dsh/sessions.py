@@ -67,6 +67,9 @@ class Sessions:
         session = self._live.get(name)
         return session is not None and session.mirror.caught_up
 
+    def names(self) -> list[str]:
+        return list(self._live)
+
     def close(self, name: str) -> None:
         self._close({"session": name})
 

@@ -58,7 +58,7 @@ class Upkeep:
     def _doctor(self, params: Params) -> Params:
         from stepwell.hosts.dsh.setup.doctor import examine_running
 
-        findings = list(examine_running(self._profile, self._engine, params["dsh"]))
+        findings = list(examine_running(self._profile, self._engine, params["dsh"], self._sessions.names()))
         levels = Counter(finding.level for finding in findings)
         tally = Text("doctor.tally", faults=levels["fault"], warnings=levels["warning"])
         headline = Text("doctor.clean") if set(levels) == {"ok"} else tally

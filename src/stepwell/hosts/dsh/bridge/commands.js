@@ -88,9 +88,10 @@ export class Commands {
   /** @param {Command} command @param {Json} invocation */
   async #answer({ run, long }, { agent, rawInput, signal }) {
     const input = rawInput.trim();
+    const { faults } = this.notices;
     const [kind, answer] = await run(agent, input, signal).then(
       (said) => ['success', said],
-      (error) => ['error', error],
+      (error) => ['error', faults.isCurrent(error) ? faults.describe() : error],
     );
     // The New Session screen has no chat to show an answer in.
     if (!this.notices.toTell(signal) && (!agent.session.requestHeader() || long?.(input)))
@@ -128,10 +129,24 @@ export function registerCompactAll(commands, { sidecar }) {
   commands.register({ name: 'compact-all', run });
 }
 
+/**
+ * For a plugin that cannot start. DSH would send an unknown command to the model, whose answer reads like success.
+ * @param {Commands} commands @param {Error | null} error
+ */
+export function registerRefusals(commands, error) {
+  for (const name of ['pin', 'unpin'])
+    commands.register({ name, run: () => Promise.reject(unchanged(name, error)) });
+  commands.register({ name: 'pins', run: () => Promise.reject(error), bare: true });
+  commands.register({ name: 'compact-all', run: () => Promise.reject(error) });
+}
+
+/** @param {string} method "pin" or "unpin" @param {unknown} error */
+const unchanged = (method, error) => new Refusal(text(`command.${method}.failed`, { error }));
+
 /** @param {Link} link @param {string} method "pin" or "unpin" @param {string} input */
 export async function changePins(link, method, input) {
   const answer = await link.ask(method, { text: input }).catch((error) => {
-    throw new Refusal(text(`command.${method}.failed`, { error }));
+    throw unchanged(method, error);
   });
   const said = unlessRefused(answer);
   link.record(PINS, answer.record);

@@ -25,11 +25,16 @@ export class Faults {
   /** @param {unknown} error */
   report(error) {
     const fault = error instanceof Fault ? error : new Fault(text('fault.unexpected', { error }), DIAGNOSE);
-    if (fault.message === this.current?.message) return;
+    if (this.isCurrent(fault)) return;
     this.current = fault;
     this.last = { fault, at: new Date() };
     this.count += 1;
     warn(this.describe());
+  }
+
+  /** Each failed restart makes a new error for the same fault. @param {unknown} error */
+  isCurrent(error) {
+    return error instanceof Fault && error.message === this.current?.message;
   }
 
   clear() {

@@ -2,7 +2,7 @@
 /** @import { Agent, Context, Json } from './types.js' */
 import { join } from 'node:path';
 import { Bridge } from './bridge.js';
-import { Commands, registerCompactAll, registerPins, registerTools } from './commands.js';
+import { Commands, registerCompactAll, registerPins, registerRefusals, registerTools } from './commands.js';
 import { Faults, warn } from './faults.js';
 import { loadHost } from './host.js';
 import { readLaunch } from './launch.js';
@@ -50,6 +50,7 @@ export async function apply(ctx, settings) {
     bridge = started;
   } catch (error) {
     faults.report(error);
+    registrations.push(() => registerRefusals(commands, faults.current));
     ctx.on('agent/pre-step', (/** @type {Json} */ { agent }, /** @type {Function} */ next) => {
       notices.stepped(agent);
       return next();

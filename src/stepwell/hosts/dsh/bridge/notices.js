@@ -15,7 +15,7 @@ import { lines } from './words.js';
  * @typedef {object} Told
  * @property {number} faults How many the chat knows of.
  * @property {Notice & {inChat?: boolean}} [standing] What was wrong at the last step.
- * @property {Notice} [answer] To the last command, until the next step.
+ * @property {Notice & {ofFault: boolean}} [answer] To the last command, until the next step.
  * @property {boolean} [waiting] For the end of the turn.
  */
 
@@ -59,7 +59,8 @@ export class Notices {
 
   /** @param {Agent} agent @param {Notice['level']} level @param {Text} text */
   answered(agent, level, text) {
-    this.#of(agent).answer = { id: randomUUID(), level, text };
+    const ofFault = text.en === this.faults.describe()?.en;
+    this.#of(agent).answer = { id: randomUUID(), level, text, ofFault };
   }
 
   /** @param {AbortSignal} signal Of a command's run. */
@@ -78,9 +79,12 @@ export class Notices {
       level: current ? 'fault' : 'warning',
       text,
     };
-    // A command that a fault has stopped answers with that fault, which is then shown once.
+    // A command that a fault has stopped answers with that fault, which is shown once, and only while it holds.
     const repeated = answer && answer.text.en === text?.en;
-    return [repeated ? null : fault, ...this.#general, standing, answer].filter((one) => !!one);
+    const outdated = answer?.ofFault && !repeated;
+    return [repeated ? null : fault, ...this.#general, standing, outdated ? null : answer].filter(
+      (one) => !!one,
+    );
   }
 
   /** A command's result shows in the chat and never reaches the model. @param {Agent} agent @param {Told} told */

@@ -4,7 +4,7 @@
 /** @import { Notices } from './notices.js' */
 /** @import { Agent, Context } from './types.js' */
 import { unlessRefused, wordsOf } from './commands.js';
-import { lines, Refusal, text } from './words.js';
+import { Refusal, text } from './words.js';
 
 /** @param {Commands} commands @param {Notices} notices @param {() => Bridge | undefined} running */
 export function registerStepwell(commands, notices, running) {
@@ -13,12 +13,9 @@ export function registerStepwell(commands, notices, running) {
     const news = notices.toTell(signal);
     if (news) throw new Refusal(news);
     const [bridge, [verb, ...words]] = [running(), wordsOf(input)];
-    const fault = () => new Refusal(lines(notices.faults.describe()));
     // A fault of one session, or of the archive, leaves the sidecar able to help with it.
-    if (!bridge || (notices.faults.current && !verb)) throw fault();
-    return (verb ? carryOut(bridge, agent, verb, words) : status(bridge, agent)).catch((error) => {
-      throw error === notices.faults.current ? fault() : error;
-    });
+    if (!bridge || (notices.faults.current && !verb)) throw notices.faults.current;
+    return verb ? carryOut(bridge, agent, verb, words) : status(bridge, agent);
   };
   commands.register({ name: 'stepwell', run, long: Boolean });
 }
@@ -38,6 +35,7 @@ export function announceSetup({ sidecar }, notices) {
 /** @param {Bridge} bridge @param {Agent} agent */
 async function status(bridge, agent) {
   const link = bridge.link(agent);
+  if (link.forgotten) return text('forget.absent'); // Asking would archive it again.
   if (link.notice) throw new Refusal(link.notice);
   return unlessRefused(await link.ask('status'));
 }
@@ -50,7 +48,7 @@ async function carryOut(bridge, agent, verb, words) {
   if (fits !== true || (yes && verb !== 'forget')) throw new Refusal(text('command.stepwell.usage'));
   const params = { session: agent.session.id, id, yes };
   // What can be read of a damaged archive is still exported.
-  if (verb === 'export' && !id)
+  if (verb === 'export' && !id && !bridge.link(agent).forgotten)
     await bridge
       .link(agent)
       .ask('sync')

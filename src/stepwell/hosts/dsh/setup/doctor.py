@@ -52,7 +52,9 @@ def _installation(profile: Profile) -> Iterator[Finding]:
             yield Finding("fault", fault)
 
 
-def examine_running(profile: Profile, engine: "Engine", dsh_version: str) -> Iterator[Finding]:
+def examine_running(
+    profile: Profile, engine: "Engine", dsh_version: str, sessions: list[str]
+) -> Iterator[Finding]:
     """From inside the sidecar, which is proof enough of its installation."""
     log = Text("doctor.log", path=engine.home / LOG_NAME)
     yield Finding("ok", Text("doctor.running", version=VERSION, home=engine.home, log=log))
@@ -65,6 +67,9 @@ def examine_running(profile: Profile, engine: "Engine", dsh_version: str) -> Ite
         yield Finding("fault", sentence_of(error))
     else:
         yield Finding("ok", Text("doctor.archive-sound"))
+        troubles = (record.notes().trouble for record in map(engine.archive.find, sessions) if record)
+        for cause in sorted({trouble.error for trouble in troubles if trouble}):
+            yield Finding("warning", Text("notice.summarizer-failing", error=recognised(cause)))
     if fault := engine.config.fault:
         yield Finding("fault", fault)
     yield from obstacles(profile)
