@@ -45,6 +45,8 @@ def test_a_value_is_saved_as_meant_or_stays_with_the_reason_why_not(page, config
     type_in(field(page, "retries"), "50%")
     expect(problem(page, "retries")).to_have_text("Enter a whole number from 0 to 100.")
     expect(field(page, "retries")).to_have_value("50%")
+    type_in(field(page, "keepDays"), "6m")
+    expect(problem(page, "keepDays")).to_contain_text("Enter a number from")
     saved(config, observerTimeoutMs=120_000)
 
     config.set({"triggerRatio": 0.1, "targetRatio": 0.05, "retries": 7}, "test")

@@ -41,6 +41,8 @@ def test_a_policy_applies_to_its_model_and_the_one_that_names_the_provider_wins(
         ({"triggerTokens": "35%"}, "triggerTokens=35% is refused (allowed: a whole number from 1000)"),
         ({"retryMinutes": "50%"}, "retryMinutes=50% is refused"),
         ({"triggerTokens": "2h"}, "triggerTokens=2h is refused"),
+        ({"keepDays": "6m"}, "keepDays=6m is refused"),
+        ({"sweepMaxAgeDays": "1M"}, "sweepMaxAgeDays=1M is refused"),
         ({"mode": "off"}, "mode=off is refused (allowed: tower or basic)"),
         ({"time": "24:00"}, "time=24:00 is refused (allowed: a time of day such as 08:30)"),
         ({"timeZone": "Beijing"}, "timeZone=Beijing is refused (allowed: empty, or a zone such as"),
@@ -69,6 +71,7 @@ def test_a_refusal_names_the_key_the_value_and_what_is_allowed(values, said):
         ("timeoutMinutes", "2h", 120),
         ("retryMinutes", "2m", 2),
         ("keepDays", "12h", 0.5),
+        ("keepDays", "720 min", 0.5),
         ("sweepMaxTokens", "2m", 2_000_000),
     ],
 )

@@ -25,7 +25,10 @@ _SECONDS = {
 
 def times_in(unit: str) -> dict[str, float]:
     """The suffixes of a time that is counted in this unit."""
-    return {"k": 1e3} | {suffix: seconds / _SECONDS[unit] for suffix, seconds in _SECONDS.items()}
+    suffixes = {"k": 1e3} | {suffix: seconds / _SECONDS[unit] for suffix, seconds in _SECONDS.items()}
+    if unit == "d":
+        del suffixes["m"]  # It may mean months. Taken for minutes, keepDays would delete nearly everything.
+    return suffixes
 
 
 def amount(text: str, suffixes: Mapping[str, float]) -> float | None:
