@@ -74,7 +74,9 @@ def test_redo_and_merge_reach_the_model_or_say_why_not(tmp_path, browser, auto):
         place.revoke()
         for action, *blocks in (("redo", third), ("merge", first, second)):
             place.press(action, *blocks)
-            expect(place.outcome(action, "failed")).to_contain_text(REVOKED)
+            expect(place.outcome(action, "failed")).to_contain_text(f"Cause: HTTP 401: {REVOKED}.")
+            expect(place.panel.locator("#observation")).to_contain_text(f"in a row: HTTP 401: {REVOKED}.")
+            assert " 0 s" not in place.panel.locator("#observation").inner_text()
         expect(place.panel.locator("#observation")).to_contain_text("is failing")
 
         place.summarize()
@@ -86,6 +88,12 @@ def test_redo_and_merge_reach_the_model_or_say_why_not(tmp_path, browser, auto):
         place.do("commit")
         shown = checkpoints_in(place.turn("Go on.")[0])
         assert merge in shown and "far longer" in shown[third]
+
+        place.summarize("Said anew.")
+        place.do("redo", first)
+        expect(place.outcome("redo")).to_contain_text(f"part of {merge}, which keeps its text")
+        place.do("redo", merge)
+        assert "Said anew." in place.model.summaries[-1].text
 
 
 @on_and_off

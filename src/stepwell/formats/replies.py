@@ -164,6 +164,15 @@ class Watch:
             self._whole = self.reason in FINISHED
 
 
+def message_in(said: str) -> str:
+    """The sentence in the body of an error, or else all of the body."""
+    try:
+        found = mapping(json.loads(said))
+    except (ValueError, RecursionError):
+        return said
+    return string(mapping(found.get("error", found)).get("message")) or said
+
+
 def _awaits_client(item: str) -> bool:
     return item == "mcp_approval_request" or (item.endswith("_call") and item not in _HOSTED)
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from stepwell.formats.replies import message_in
 from stepwell.tower.reasons import _TEXTS, Reason
 from stepwell.wording import SLOT, Text, word
 from stepwell.wording.stored import recognised, values_in
@@ -29,17 +30,24 @@ def explained(reason: Reason) -> Text:
 
 
 def with_cause_recognised(numbers: Mapping[str, int | str]) -> dict[str, int | str]:
-    return {name: recognised(value) if isinstance(value, str) else value for name, value in numbers.items()}
+    return {name: _cause(value) if isinstance(value, str) else value for name, value in numbers.items()}
 
 
 def retold(text: str) -> str:
     """Like `recognised`, for a text that may also be one of the policy's reasons."""
-    if isinstance(found := recognised(text), Text):
+    if isinstance(found := _cause(text), Text):
         return found
     for code in sorted(_TEXTS, key=lambda code: -len(_TEXTS[code])):
         if (values := values_in(text, _english(code))) is not None:
             return explained(Reason(code, dict(values)))
-    return text
+    return found
+
+
+def _cause(text: str) -> str:
+    """A provider's error is kept whole, for its codes. A reader needs only its sentence."""
+    if refused := re.fullmatch(r"(HTTP \d{3}: )(.*)", text, re.DOTALL):
+        return refused[1] + message_in(refused[2]).removesuffix(".")
+    return recognised(text)
 
 
 def _english(code: str) -> str:

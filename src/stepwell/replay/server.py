@@ -1,7 +1,6 @@
 """An OpenAI-compatible server as the summarizer of a replay, which can afford to wait and try again."""
 
 import asyncio
-import json
 from urllib.parse import urlsplit
 
 from yarl import URL
@@ -10,7 +9,7 @@ from stepwell.distill.acceptance import Answer, SummaryError
 from stepwell.distill.client import CallError, Client, Endpoint
 from stepwell.distill.prompts import Prompt
 from stepwell.errors import InputError
-from stepwell.formats.fields import mapping, string
+from stepwell.formats.replies import message_in
 
 _TRIES = 3
 _LONGEST_PAUSE = 60
@@ -67,7 +66,7 @@ def _asked_wait(error: CallError) -> float | None:
 
 
 def _cause(error: CallError) -> str:
-    status, said, wait = error.status, " ".join(_message_in(error.said).split()), _asked_wait(error)
+    status, said, wait = error.status, " ".join(message_in(error.said).split()), _asked_wait(error)
     if status is None:
         return said
     if status == 200:
@@ -79,11 +78,3 @@ def _cause(error: CallError) -> str:
     if _may_pass(error) and wait is not None:
         return f"HTTP {status}, retry after {wait:.0f} s: {said}"
     return f"HTTP {status}: {said}"
-
-
-def _message_in(said: str) -> str:
-    try:
-        found = mapping(json.loads(said))
-    except (ValueError, RecursionError):
-        return said
-    return string(mapping(found.get("error", found)).get("message")) or said

@@ -23,7 +23,7 @@ export function inspector(actions, pins) {
   const source = h('p', { class: 'source' });
   const facts = h('div', { class: 'facts' });
   const outcome = h('p', { class: 'hint', role: 'status' });
-  const redo = h('button', { title: t('action.redo.about'), click: askRedo }, t('action.redo'));
+  const redo = h('button', { click: askRedo }, t('action.redo'));
   const close = h('button', { autofocus: true, click: leave }, t('inspector.close'));
   const checkpoint = h('section', {
     class: 'pane checkpoint',
@@ -79,9 +79,11 @@ export function inspector(actions, pins) {
     const blocks = conversation?.blocks ?? [];
     const block = blocks.find((one) => one.id === shown);
     if (!conversation || !block) return;
-    const parent = blocks.findLast((one) => one.children.includes(block.id) && one.state !== 'stale');
+    const parent = parentOf(block, blocks);
     title.textContent = `${block.id} · T${block.tier}`;
     redo.disabled = block.state === 'stale';
+    const covered = parent && block.state === 'merged';
+    redo.title = covered ? t('outcome.covered', { parent: parent.id }) : t('action.redo.about');
     paint(facts, [block, parent?.id], () => [
       ...badges(block),
       h('span', {}, block.range.join('–')),
@@ -152,6 +154,14 @@ function texts(block, { summary, checkpoint }) {
   const newer = block.redone ?? !checkpoint.includes(summary);
   const redone = newer ? [h('h3', {}, t('inspector.redone')), h('pre', {}, summary)] : [];
   return [heading, h('pre', {}, checkpoint), ...redone];
+}
+
+/**
+ * @param {Block} block
+ * @param {Block[]} blocks
+ */
+export function parentOf(block, blocks) {
+  return blocks.findLast((one) => one.children.includes(block.id) && one.state !== 'stale');
 }
 
 /** @param {Block} block */

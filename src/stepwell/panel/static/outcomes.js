@@ -1,5 +1,6 @@
 // What has come of a press, in words.
 import { h } from './dom.js';
+import { parentOf } from './inspector.js';
 import { t, when } from './words.js';
 
 /** @import { Block, Outcome } from './types.js' */
@@ -32,11 +33,14 @@ function story({ action, state, error, made, dropped, numbers }, blocks) {
   if (state === 'asking') return [];
   if (state === 'under way') return [t(`outcome.${action}.begun`, numbers)];
   const waits = blocks.some((block) => made.includes(block.id) && (block.state === 'ready' || block.redone));
+  const merged = action === 'redo' && blocks.find((one) => made.includes(one.id) && one.state === 'merged');
+  const parent = merged && parentOf(merged, blocks)?.id;
   return [
     error && t('outcome.cause', { error: error.replace(/[.。]$/, '') }),
     (state === 'done' || made.length > 0) && t(`outcome.${action}.done`, { ...numbers, made: named(made) }),
     dropped.length > 0 && t('outcome.dropped', { dropped: named(dropped) }),
     waits && t('outcome.waits'),
+    parent && t('outcome.covered', { parent }),
   ];
 }
 

@@ -57,9 +57,10 @@ export function explained({ code, numbers, text }) {
   const key = caughtUp ? 'observation.caughtUp' : `reason.${code}`;
   if (!has(key)) return [h('p', {}, text)];
   const tone = Object.keys(TONES).find((name) => TONES[name]?.includes(code)) ?? 'calm';
+  const unpaused = code === 'summarizer-failing' && !numbers.seconds;
   return [
     h('h3', { class: 'verdict', 'data-tone': tone }, t(key)),
-    h('p', {}, t(`${key}.why`, numbers)),
+    h('p', {}, t(unpaused ? 'observation.failed' : `${key}.why`, numbers)),
     h('p', { class: 'hint' }, t(`${key}.do`, numbers)),
   ];
 }
