@@ -11,6 +11,7 @@ from support.browser import new_page, overflowing, panel_alone, says
 from support.cli import stepwell
 from support.marks import long
 from support.model import Model, Reply
+from support.places import InProxy
 from support.proxy import Proxy, send
 from support.towers import talk
 
@@ -123,6 +124,19 @@ def test_a_hit_names_its_conversation_and_goes_when_that_is_forgotten(page, serv
     expect(other.locator(".hits button", has_text=name)).to_have_count(0)
     page.locator("#tab-overview").press("Enter")
     expect(page.get_by_text(says(language, "empty.gone"))).to_be_visible()
+
+
+@pytest.mark.long
+def test_a_search_over_all_finds_what_is_said_later(browser, tmp_path):
+    with InProxy(tmp_path, browser) as place:
+        place.turn("Hello.")
+        page = place.open()
+        page.locator(".trail button").click()
+        place.view("search")
+        page.locator(".search input").fill("walrus")
+        expect(page.locator(".search [role=status]")).to_have_text(says("en", "search.none"))
+        place.turn("Feed the walrus.")
+        expect(page.locator("[data-match=exact] button .source")).to_contain_text(place.record.name)
 
 
 @pytest.mark.long

@@ -101,6 +101,23 @@ def test_a_hit_opens_marked_and_in_view_with_its_neighbors(place):
 
 
 @pytest.mark.long
+def test_the_focus_is_never_lost_or_under_the_toolbar(place):
+    panel, keys = place.panel, place.page.keyboard
+    rows(panel, "in context").first.get_by_role("button").press("Enter")
+    reload(place)
+    panel.get_by_role("button", name=says(place.language, "inspector.close")).press("Enter")
+    expect(panel.locator("#tab-overview")).to_be_focused()
+
+    place.view("settings")
+    place.page.set_viewport_size({"width": 360, "height": 740})
+    panel.locator("#setting-keepDays").focus()
+    for _ in range(25):
+        keys.press("Shift+Tab")
+        toolbar, focused = panel.locator(".toolbar").bounding_box(), panel.locator(":focus").bounding_box()
+        assert focused["y"] + focused["height"] - 10 > toolbar["y"] + toolbar["height"]
+
+
+@pytest.mark.long
 def test_back_and_reload_keep_the_conversation_the_query_and_what_is_open(place):
     panel = place.panel
     dialog, query = panel.locator("dialog.inspector"), panel.locator(".search input")

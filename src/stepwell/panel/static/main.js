@@ -17,6 +17,7 @@ import { explain, t } from './words.js';
 /** @import { Catalog, Conversation } from './types.js' */
 
 const POLL_MS = 1000;
+const SEARCH_ALL_MS = 5000;
 const OF_ALL = ['conversations', 'search', 'settings'];
 const OF_ONE = ['overview', 'search', 'request', 'settings'];
 
@@ -25,6 +26,7 @@ followHost();
 const atStart = place().id ? null : await get('catalog').catch(() => null);
 /** Outside a conversation, the settings' ratios are worked out for the most recent. */
 const latest = atStart?.listed[0]?.id ?? '';
+let recent = { state: '', until: 0 };
 
 if (new URLSearchParams(location.search).has('card')) await showCard();
 else showPage();
@@ -58,10 +60,20 @@ function showPage() {
   const brand = h('h1', {}, h('img', { src: 'icon.svg', alt: '' }), 'Stepwell');
   const trail = h('nav', { class: 'trail', 'aria-label': t('page.conversation') });
   const language = h('button', { class: 'quiet', click: switchLanguage }, t('page.otherLanguage'));
+  const toolbar = h('div', { class: 'toolbar' }, switcher.element, actions.element);
+  // It stays on top and grows with its outcomes. What gets the focus must not scroll in under it.
+  new ResizeObserver(() => {
+    document.documentElement.style.scrollPaddingTop = `${toolbar.offsetHeight + 16}px`;
+  }).observe(toolbar);
+  // After a reload, or once its hit is gone, nothing is there to take the focus back.
+  reader.element.addEventListener('close', () => {
+    const lost = document.activeElement === document.body || reader.element.contains(document.activeElement);
+    if (lost && !reader.element.open && document.hasFocus()) switcher.focus();
+  });
 
   document.body.append(
     embedded ? '' : h('header', { class: 'masthead' }, brand, trail, language),
-    h('div', { class: 'toolbar' }, switcher.element, actions.element),
+    toolbar,
     h('main', {}, trouble, ...Object.values(views).map((view) => view.element)),
     reader.element,
     ...actions.overlays,
@@ -134,11 +146,13 @@ function showPage() {
   }
 }
 
-/** It changes when a conversation comes or goes, but not with each message: a busy archive would never rest. */
+/** It changes at once when a conversation comes or goes. Messages count less often, or a busy archive would never rest. */
 async function versionOfAll() {
   /** @type {Catalog} */
-  const { totals } = await get('catalog');
-  return totals.version;
+  const { totals, listed } = await get('catalog');
+  if (performance.now() >= recent.until)
+    recent = { state: JSON.stringify(listed), until: performance.now() + SEARCH_ALL_MS };
+  return totals.version + recent.state;
 }
 
 /**
