@@ -72,7 +72,8 @@ def data_files(package):
 
 @pytest.mark.timeout(900)
 @pytest.mark.skipif(not shutil.which("uv"), reason="uv builds and installs it")
-@pytest.mark.parametrize("source", [wheel, pytest.param(git, marks=pytest.mark.long)])
+@pytest.mark.parametrize("source", [wheel, git])
+@pytest.mark.long
 def test_it_does_its_job_from_a_fresh_installation(tmp_path, source):
     address, folder = source(tmp_path), tmp_path / "用户 甲"
     folder.mkdir()

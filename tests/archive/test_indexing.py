@@ -121,7 +121,7 @@ def test_a_long_text_brings_little_work_to_the_transaction_and_the_rest_follows(
 
 
 @pytest.mark.parametrize(
-    ("word", "count"), [("w{}", 6500), ("第{}号", 1800), long("w{}", 12_000), long("第{}号", 12_000)]
+    ("word", "count"), [long("w{}", 6500), ("第{}号", 1800), long("w{}", 12_000), long("第{}号", 12_000)]
 )
 def test_every_phrase_of_a_long_text_is_found(archive, word, count):
     words = [word.format(number) for number in range(count)]

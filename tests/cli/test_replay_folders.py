@@ -85,6 +85,7 @@ def test_what_a_fork_or_a_copy_repeats_is_billed_once(home, logs):
     assert found["skipped"] == {"copies of other logs": 1}
 
 
+@pytest.mark.long
 def test_the_advised_command_gives_the_bill_that_was_promised(home, logs):
     Config(home).set({"triggerRatio": 0.7, "triggerTokens": 21_000}, by="test")
     put(logs / "a.jsonl", claude(60, words=400, pause=400))

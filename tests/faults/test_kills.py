@@ -79,8 +79,8 @@ def test_ctrl_c_just_after_a_write_does_not_spoil_the_conversation(tmp_path, mon
     writing, writes, interruptions = SqliteDatabase.writing, itertools.count(1), 0
 
     @contextlib.contextmanager
-    def interrupted(self, durable=False):
-        with writing(self, durable) as db:
+    def interrupted(self, *how, **named):
+        with writing(self, *how, **named) as db:
             yield db
         if not db.in_transaction and not next(writes) % every:
             raise KeyboardInterrupt

@@ -23,6 +23,7 @@ from support.faults import (
 from support.history import user
 
 
+@pytest.mark.long
 def test_processes_that_start_together_each_keep_their_own_conversation(tmp_path):
     # Two hold the same messages, which are stored once.
     seeds, turns = {"first": 1, "twin": 1, "other": 2}, 60

@@ -6,6 +6,7 @@ import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from playwright.sync_api import expect
 
 from support.browser import (
@@ -107,6 +108,7 @@ def test_each_action_reaches_the_model(tmp_path, page):
 
 
 @reopening
+@pytest.mark.long
 def test_a_saved_setting_takes_effect_and_survives_a_restart(tmp_path, browser, reopens):
     settings = {"retainRecentGroups": 1, "distillEarly": True}
     with workplace(tmp_path, "web", 64_000, settings) as agent, contextlib.ExitStack() as running:

@@ -41,6 +41,7 @@ def test_a_loss_is_as_plain_as_a_saving_and_a_small_difference_is_neither(page, 
     expect(page.locator("#spend")).to_contain_text("70,000 tokens of input were written to the cache")
 
 
+@pytest.mark.long
 def test_it_says_what_the_figures_rest_on(page, address):
     page.goto(address)
     card = cost(page, "assumed")

@@ -50,6 +50,15 @@ def test_figures_follow_the_providers_count_and_lines_follow_the_settings(tmp_pa
     assert (found["window"], found["lines"]["trigger"], found["spend"]["cacheHitRate"]) == (80_000, 9000, 0)
 
 
+def test_a_commit_is_no_longer_the_decision_once_auto_is_off(tmp_path, status):
+    with Stepwell(home=tmp_path, window=8000) as well:
+        chat, messages = well.conversation("c"), []
+        while chat.fit(messages := [*messages, {"role": "user", "content": "Many words. " * 60}]) == messages:
+            messages.append({"role": "assistant", "content": "Noted."})
+    assert status()["decision"]["code"].startswith("committed")
+    assert status(auto=False)["decision"]["code"] == "off"
+
+
 def test_a_conversation_with_no_request_yet(tmp_path, status):
     with Stepwell(home=tmp_path, window=8000) as well:
         well.conversation("c").pin("Deploy only from main.")

@@ -71,7 +71,8 @@ class Present:
             return Reason("no-room", {"error": self._no_lines()})
         last = notes.decision
         fresh = last and last.numbers.get("after") == history and now.code not in ("due", "past-ceiling")
-        return last if fresh else now
+        switched_off = last and now.code == "off" and last.code != "committed-by-hand"
+        return last if fresh and not switched_off else now
 
     def observation(self, now: float) -> Reason | None:
         """What is being summarized, or why nothing is."""

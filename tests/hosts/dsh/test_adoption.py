@@ -3,10 +3,13 @@
 import re
 import shutil
 
+import pytest
+
 from support.model import Reply
 from support.work import assert_reopens, brisk, checkpoints, rewrites
 
 
+@pytest.mark.long
 def test_checkpoints_of_dsh_and_of_the_tower_plugin_are_adopted(tmp_path):
     with brisk(tmp_path, None) as agent:
         box = agent.box

@@ -6,7 +6,6 @@ import sys
 import pytest
 
 from support.faults import ARCHIVE, assert_sound, database
-from support.marks import long
 from support.work import assert_reopens, checkpoints, sidecar_pids, told, workplace
 
 
@@ -28,9 +27,8 @@ def doctor(box):
     return subprocess.run(command, env=box.environment(), capture_output=True, encoding="utf-8")
 
 
-@pytest.mark.parametrize(
-    ("spoil", "said"), [(zero_a_page, "is damaged"), long(make_newer, "a newer Stepwell")]
-)
+@pytest.mark.parametrize(("spoil", "said"), [(zero_a_page, "is damaged"), (make_newer, "a newer Stepwell")])
+@pytest.mark.long
 def test_an_unusable_archive_is_named_and_a_new_one_is_built_from_the_log(tmp_path, spoil, said):
     with workplace(tmp_path, reuse=True) as agent:
         box = agent.box

@@ -3,6 +3,8 @@
 import re
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from support.dsh import MODEL, wait_for
 from support.marks import reopening
 from support.model import Reply, Tool
@@ -13,6 +15,7 @@ def shown(call):
     return re.findall(r"\[b\d{5} · T.*", call.text)
 
 
+@pytest.mark.long
 def test_many_sessions_at_once_stay_apart_and_a_subagent_has_its_own_tower(tmp_path):
     with brisk(tmp_path) as agent:
         box = agent.box

@@ -5,14 +5,14 @@ import json
 import pytest
 
 from support.dsh import MODEL, PROVIDER, wait_for
-from support.marks import long
 from support.tuning import authors, notices, status, stepwell, tune
 from support.work import rewrites, workplace
 
 WINDOW = 200_000  # In `web`, DSH's own summary asks for 65,536 tokens of output.
 
 
-@pytest.mark.parametrize("profile", ["sdk", long("web")])
+@pytest.mark.parametrize("profile", ["sdk", "web"])
+@pytest.mark.long
 def test_each_change_reaches_the_live_session(tmp_path, profile):
     row = {"id": "stepwell", "config": {"sweep": False, "retainRecentGroups": 2, "targetRatio": "30%"}}
     with workplace(tmp_path, profile, WINDOW, patches=[row], reuse=True) as agent:

@@ -63,6 +63,7 @@ def test_a_profile_that_we_create_is_the_one_dsh_would(box):
             assert (ours.folder / file).read_bytes() == (theirs.folder / file).read_bytes()
 
 
+@pytest.mark.long
 def test_the_tarball_installs_through_dsh_plugin_add(box, pnpm):
     tarball = run(box, *STEPWELL, "pack").strip()
     dsh(box, "plugin", "--profile", "sdk", "add", tarball)
@@ -75,6 +76,7 @@ def test_the_tarball_installs_through_dsh_plugin_add(box, pnpm):
     box.assert_reopens(session.id, with_plugin=False)
 
 
+@pytest.mark.long
 def test_an_installation_survives_pnpm(box, pnpm):
     box.install("sdk")
     other = plugin(box.root / "other", "other", "other").parent
@@ -86,6 +88,7 @@ def test_an_installation_survives_pnpm(box, pnpm):
     assert "dsh-stepwell" not in dsh(box, "--profile", "sdk", "--dump-config")
 
 
+@pytest.mark.long
 def test_replaced_plugins_stop_loading_until_uninstall(box):
     profile = Profile(box.dsh_home, "sdk")
     profile.create()

@@ -130,6 +130,7 @@ def cut_in_a_step(events):
     return events[: max(at for at, event in enumerate(events) if event["type"] == "tool/call") + 1]
 
 
+@pytest.mark.long
 def test_no_session_that_gives_trouble_ends_the_run_or_is_harmed_by_it(tmp_path):
     with workplace(tmp_path, "sdk", WINDOW, {**SETTINGS, "summaryPromptMode": "host"}, reuse=True) as agent:
         box, model = agent.box, agent.box.model

@@ -1,5 +1,7 @@
 """Pins, the agenda and the summary prompts, in real DSH."""
 
+import pytest
+
 from support.dsh import MODEL, wait_for
 from support.model import Reply, Tool
 from support.work import assert_reopens, checkpoints, configure, prose, rewrites, workplace
@@ -7,6 +9,7 @@ from support.work import assert_reopens, checkpoints, configure, prose, rewrites
 PIN = "只从 main 分支部署 {{user}} <b>"
 
 
+@pytest.mark.long
 def test_pins_todos_and_changed_files_stay_in_view(tmp_path):
     todos = [{"content": "Port the parser", "status": "in_progress"}]
     work = [
@@ -37,6 +40,7 @@ def test_pins_todos_and_changed_files_stay_in_view(tmp_path):
         assert_reopens(box, session.id)
 
 
+@pytest.mark.long
 def test_each_prompt_mode_and_an_observer_model(tmp_path):
     windows = {"deepseek-flash": 32_000, "cheap": 32_000}
     with workplace(tmp_path, window=windows) as agent:

@@ -224,7 +224,8 @@ def serve(folder, count, conversations, steps, faults):
 
 
 @pytest.mark.timeout(1500)
-@pytest.mark.parametrize("conversations", [9, long(200)])
+@pytest.mark.parametrize("conversations", [9, 200])
+@pytest.mark.long
 def test_three_proxies_outlast_a_kill_and_a_restart_of_the_database(
     tmp_path, server, monkeypatch, conversations
 ):
