@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import threading
 import json
 import random
 import time
@@ -82,7 +83,8 @@ def test_ctrl_c_just_after_a_write_does_not_spoil_the_conversation(tmp_path, mon
     def interrupted(self, *how, **named):
         with writing(self, *how, **named) as db:
             yield db
-        if not db.in_transaction and not next(writes) % every:
+        signalled = threading.current_thread() is threading.main_thread()
+        if signalled and not db.in_transaction and not next(writes) % every:
             raise KeyboardInterrupt
 
     with Stepwell(home=tmp_path, window=WINDOW) as well, monkeypatch.context() as patch:
