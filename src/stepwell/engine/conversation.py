@@ -175,6 +175,13 @@ class Conversation:
         stored = restarts.as_stored(history, found)
         return shared(stored.chains, found) - stored.skipped
 
+    def goes_on_in(self, history: History) -> bool:
+        """Whether the history holds all that is in memory, and not just the same opening."""
+        found = self._state
+        return found is not None and shared(restarts.as_stored(history, found).chains, found) == len(
+            found.chains
+        )
+
     def refused(
         self,
         error: str,

@@ -76,6 +76,9 @@ def test_requests_go_on_with_the_checkpoints_in_memory_and_it_recovers(
             reply = stranger.post()  # As for a worker that does not hold it: its thinking may have to go.
             assert reply.status == 200 and NAME not in reply.headers and not checkpoints_in(model.main[-1])
             refused = len(model.refused)
+            alike = kind(agent.proxy)
+            alike.history.append(alike.user("Only the opening is the same."))
+            assert alike.history[0] == agent.history[0] and NAME not in alike.post().headers
             kind(agent.proxy, "A new conversation.").work(2)
             assert (health(proxy).status, health(proxy).json["status"]) == (200, "degraded")
             params = {"name": "search_context", "arguments": {"handle": "any", "query": "notes"}}

@@ -259,7 +259,9 @@ class Compactor:
         conversation = self._engine.conversation(found.prefix.name) if found else recognized.held
         if conversation is None:
             return None
-        exchange.name, exchange.prepared = conversation.name, conversation.look(request)
+        exchange.prepared = conversation.look(request)
+        if conversation.goes_on_in(request.history):  # A name is acted on, as by `forget`.
+            exchange.name = conversation.name
         return exchange.prepared
 
     def _finish_earlier(self, exchange: Exchange, incoming: Incoming) -> None:
