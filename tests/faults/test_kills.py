@@ -2,9 +2,9 @@
 
 import contextlib
 import itertools
-import threading
 import json
 import random
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
