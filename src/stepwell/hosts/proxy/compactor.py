@@ -260,7 +260,7 @@ class Compactor:
         if conversation is None:
             return None
         exchange.prepared = conversation.look(request)
-        if conversation.goes_on_in(request.history):  # A name is acted on, as by `forget`.
+        if conversation.goes_on_in(recognized.history):  # A name is acted on, as by `forget`.
             exchange.name = conversation.name
         return exchange.prepared
 
