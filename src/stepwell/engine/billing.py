@@ -12,13 +12,10 @@ from stepwell.tower.view import Checkpoint, size
 
 def whole_history(tower: Tower) -> int:
     """The estimate for the history with nothing compacted, clipped or added."""
-    total = 0
-    for item in tower.view:
-        if isinstance(item, Checkpoint):
-            total += tower.blocks[item.block].source
-        else:
-            total += sum(entry.source for entry in item.entries)
-    return total
+    return sum(
+        tower.blocks[item.block].source if isinstance(item, Checkpoint) else item.source
+        for item in tower.view
+    )
 
 
 def enter(hold: Hold, prices: Prices, usage: Usage) -> None:

@@ -64,7 +64,8 @@ class Hold:
 
     def note(self, **changes: Any) -> None:
         """Notes are written with the next commit, or as the hold ends."""
-        self.state = replace(self.state, notes=replace(self.notes, **changes))
+        if any(getattr(self.notes, name) != value for name, value in changes.items()):
+            self.state = replace(self.state, notes=replace(self.notes, **changes))
 
     def note_of_host(self, **changes: Any) -> None:
         self.note(host=msgspec.structs.replace(self.notes.host, **changes))

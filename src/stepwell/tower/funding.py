@@ -237,7 +237,8 @@ def list_terms(sheets: Sequence[Sheet], room: float, visible: str) -> bool:
         sheet.terms = []
         shown += [sheet.block.summary, *map(sheet.spell, sheet.changes), *(a.text for a in sheet.agendas)]
         shown += [one.text for quote in sheet.quotes for one in (quote, quote.outcome) if one]
-    visible = "\n".join(shown)
+    # Thousands of terms are looked for, and none holds a space, so each word need only be there once.
+    visible = " ".join(set(" ".join(shown).split()))
     lasts = [sheet.block.last for sheet in sheets]
     rooms = [sheet.block.source / 4 for sheet in sheets]
 

@@ -14,10 +14,13 @@ class Step:
     first: int
     last: int
     tokens: int
+    source: int
+    """The estimate for its messages as they came."""
 
     @classmethod
     def of(cls, entries: Sequence[Entry]) -> "Step":
-        return cls(tuple(entries), entries[0].ref, entries[-1].ref, sum(entry.tokens for entry in entries))
+        tokens, source = sum(entry.tokens for entry in entries), sum(entry.source for entry in entries)
+        return cls(tuple(entries), entries[0].ref, entries[-1].ref, tokens, source)
 
     def awaits_results(self) -> bool:
         messages = [entry.message for entry in self.entries]
