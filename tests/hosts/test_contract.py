@@ -54,7 +54,7 @@ def test_the_command_line_pins_where_the_archive_is_the_record(host):
     flagged = "Never use --force or -rf."
     assert f"2. {flagged}\n" in stepwell(host.home, "pin", name, *flagged.split()).out
     assert flagged in stepwell(host.home, "unpin", name, 2).out
-    assert RULE in stepwell(host.home, "unpin", name, 1).out
+    assert RULE in stepwell(host.home, "unpin", name, "all").out
     assert not pinned(host.turn("Go on.")[0])
 
 

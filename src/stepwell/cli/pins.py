@@ -26,11 +26,11 @@ def pins(id: Id) -> None:
 
 
 def unpin(
-    id: Id, number: Annotated[int, typer.Argument(metavar="NUMBER", help="As `pins` lists it.")]
+    id: Id, which: Annotated[str, typer.Argument(metavar="NUMBER", help="As `pins` lists it, or `all`.")]
 ) -> None:
-    """Remove a pin."""
+    """Remove a pin, or all."""
     with _writable(id) as conversation:
-        say(*(f"Unpinned: {text}" for text in conversation.unpin(number)))
+        say(*(f"Unpinned: {text}" for text in conversation.unpin(which, typed=True)))
 
 
 def _list(texts: tuple[str, ...]) -> None:
