@@ -7,7 +7,7 @@ RUN = "0.2.1-rc.2"
 READ = "0.2.3-alpha.2"
 """The newest source that was read, with the upgrade guides that lead to it. See docs/dsh-versions.md."""
 
-_VERSION = re.compile(r"(\d+)\.(\d+)\.(\d+)(?:-?(a|b|rc)[a-z]*\.?(\d+))?")
+_VERSION = re.compile(r"(?<!\d)(\d+)\.(\d+)\.(\d+)(?:-?(a|b|rc)[a-z]*\.?(\d+))?")
 
 
 def standing(version: str) -> Literal["run", "read", "unknown"]:
