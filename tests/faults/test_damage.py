@@ -71,6 +71,13 @@ def test_damage_gives_the_right_answer_or_says_that_it_is_damaged(tmp_path, good
     assert noticed > seeds / 5
 
 
+def test_damage_that_sqlite_quotes_in_its_error_is_named_as_damage(tmp_path, good):
+    name = b"tableentriesentries"  # The type, name and table of a row of the schema, before its SQL.
+    at = good.index(b"CREATE TABLE", good.index(name))
+    (tmp_path / ARCHIVE).write_bytes(good[:at] + b"CREATE \xf6\xf6\xf6\xf6\xf6" + good[at + 12 :])
+    assert f"{tmp_path / ARCHIVE} is damaged" in stepwell(tmp_path, "list").error
+
+
 def test_one_wrong_bit_in_an_original_is_never_read_as_the_original(tmp_path, good):
     (tmp_path / ARCHIVE).write_bytes(good)
     rng = random.Random(0)

@@ -221,7 +221,8 @@ class SqliteDatabase(Database):
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             kind = LockedError if code == sqlite3.SQLITE_BUSY else ArchiveError
             raise kind(Text(_CAUSES.get(code, "archive.failed"), path=self.path, error=error)) from error
-        except (zstandard.ZstdError, msgspec.ValidationError) as error:
+        # SQLite quotes a damaged schema in its error, and Python then fails to decode that.
+        except (zstandard.ZstdError, msgspec.ValidationError, UnicodeDecodeError) as error:
             raise self.damaged(error) from error
         except OSError as error:
             raise ArchiveError(Text("archive.cannot-open", path=self.path, error=error)) from error
