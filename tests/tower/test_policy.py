@@ -92,3 +92,10 @@ def test_many_windows_on_commits_are_still_rare_and_deep(with_model, windows, ea
         landings += [size(planned.view)] * planned.commits
     assert max(landings) <= 0.17 * 32_000 and len(landings) <= windows / 0.28
     assert 3 <= max(block.tier for block in run.ledger.values()) <= 8
+
+
+def test_a_second_merge_before_a_commit_spares_the_oldest_blocks():
+    run = Simulation(Shape(32_000), retainRecentGroups=3)
+    for _ in grow(run, 16 * 32_000 // 650, each=650):
+        run.deliver()
+    assert max(block.tier for block in run.ledger.values()) <= 5

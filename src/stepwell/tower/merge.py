@@ -1,7 +1,8 @@
 """When blocks are merged, which ones, and how long a summary may be.
 
 With k checkpoints in view and always merging the run that yields the lowest tier, tier t covers about
-C(t + k - 1, k) units. Six checkpoints hold tens of thousands of units below tier 15; three would not.
+C(t + k - 1, k) units. Six checkpoints hold tens of thousands of units below tier 15; three would not. Late
+summaries keep about half of the six for new blocks, but each covers a whole commit: tier 8 holds about 120.
 """
 
 from collections.abc import Iterable, Sequence
@@ -66,8 +67,9 @@ def next_merge(
     fewest = 2 if squeeze and overfull else lines.merge_min
     tiers = sorted({block.tier for block in blocks})
     if seen_first:
-        shown = {checkpoint.block for checkpoint in checkpoints_of(tower.view)}
-        seen = [block if block and block.id in shown else None for block in slots]
+        # A merge of checkpoints counts as seen too. Otherwise the next one must take the oldest blocks.
+        shown = max((checkpoint.last for checkpoint in checkpoints_of(tower.view)), default=0)
+        seen = [block if block and block.last <= shown else None for block in slots]
         enough = max(fewest, len(blocks) - _SLOTS + 1)
         for run in (run for tier in tiers for run in _runs(seen, tier) if len(run) >= enough):
             return merge_job(_readable(run, lines, fewest))
