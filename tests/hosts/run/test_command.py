@@ -159,9 +159,11 @@ def test_a_proxy_that_cannot_load_tells_the_agent_and_the_user_why(tmp_path, sta
 @posix
 def test_it_stops_with_the_agent_passes_signals_on_and_ends_by_the_agents_signal(start):
     program = """
-        signal.signal(signal.SIGINT, lambda *_: say("interrupted"))
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # A handler could print inside a print.
         os.kill(os.getpid(), signal.SIGSTOP)
         say("continued")
+        signal.sigwait([signal.SIGINT])
+        say("interrupted")
         time.sleep(300)
     """
     process = start(program, "claude", process_group=0)
