@@ -53,7 +53,7 @@ from stepwell.engine.jobs import Jobs, Order
 from stepwell.engine.layout import layout
 from stepwell.engine.planning import Planner
 from stepwell.engine.request import Prepared, Refusal, Request
-from stepwell.engine.standing import Kept, covered
+from stepwell.engine.standing import Kept
 from stepwell.engine.state import State
 from stepwell.engine.steering import Snapshot
 from stepwell.engine.windows import ASSUMED, in_force, lines_for
@@ -66,7 +66,7 @@ from stepwell.tower.plan import Occasion, Plan
 from stepwell.tower.reasons import Reason
 from stepwell.tower.stock import Demand
 from stepwell.tower.usage import Usage
-from stepwell.tower.view import Checkpoint, entries_of, size
+from stepwell.tower.view import Checkpoint, entries_of, last_covered, size
 from stepwell.wording import Text
 
 if TYPE_CHECKING:
@@ -273,11 +273,11 @@ class Conversation:
 
         return self._holding(pin, create=shape is not None)
 
-    def unpin(self, which: str | int | None, *, typed: bool = False) -> tuple[str, ...]:
-        """By its text, by its number, or all; with `typed`, by what follows /unpin. Gives those that went."""
+    def unpin(self, which: str, *, typed: bool = False) -> tuple[str, ...]:
+        """By its text; with `typed`, by what follows /unpin. Gives those that went."""
 
         def unpin(hold: Hold) -> tuple[str, ...]:
-            gone = pins.remove(hold, pins.meant(str(which), hold.notes.pins) if typed else which)
+            gone = pins.remove(hold, pins.meant(which, hold.notes.pins) if typed else which)
             self._planner.rewrite(hold, before_request=False)
             hold.note(changed="history")
             return gone
@@ -537,7 +537,7 @@ class Conversation:
             message,
             max(0, spoiled - history.skipped),
             sent=notes.sent,
-            measurable=history.blanked <= found.position(covered(found.view) + 1),
+            measurable=history.blanked <= found.position(last_covered(found.view) + 1),
             scale=notes.scale,
             last=found.last_ref,
             loaded_tools=found.standing.tools,

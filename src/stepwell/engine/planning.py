@@ -21,7 +21,7 @@ from stepwell.tower.plan import Occasion, Plan, plan, without_attachments
 from stepwell.tower.reasons import Reason
 from stepwell.tower.stock import Demand
 from stepwell.tower.usage import Usage
-from stepwell.tower.view import View, entries_of, extend, has_attachments, size
+from stepwell.tower.view import View, entries_of, extend, has_attachments, last_covered, size
 
 log = logging.getLogger(__name__)
 
@@ -183,7 +183,7 @@ class Planner:
 
     def _keep_standing(self, hold: Hold, view: View) -> int:
         """For what this view's checkpoints cover. Gives the tokens by which it has grown."""
-        before, until, shape = hold.state.standing, standing.covered(view), hold.notes.shape
+        before, until, shape = hold.state.standing, last_covered(view), hold.notes.shape
         if shape is None:
             return 0
         own = 0 if self.host.keeps_log else before.cost

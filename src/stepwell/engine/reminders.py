@@ -10,13 +10,12 @@ from stepwell.distill.calls import exchanges
 from stepwell.distill.recollection import recollect
 from stepwell.distill.standing import is_unchanged_stub
 from stepwell.engine.hold import Hold
-from stepwell.engine.standing import covered
 from stepwell.formats import ours
 from stepwell.settings.schema import Settings
 from stepwell.tower import tokens
 from stepwell.tower.lines import Lines
 from stepwell.tower.message import Entry, Message, Origin
-from stepwell.tower.view import Step, View, entries_of, size
+from stepwell.tower.view import Step, View, entries_of, last_covered, size
 
 _RECALL_SHARE = 0.03
 _MOST_RECALLED = 2000
@@ -28,7 +27,7 @@ def recalled(
     record: Record, settings: Settings, lines: Lines, view: View, messages: Sequence[Message]
 ) -> str:
     """The note for the user's words among these last messages of the view, if there is room and a match."""
-    words, last = "\n".join(filter(None, (message.said for message in messages))), covered(view)
+    words, last = "\n".join(filter(None, (message.said for message in messages))), last_covered(view)
     room = min(lines.window * _RECALL_SHARE, _MOST_RECALLED / lines.scale, lines.ceiling - size(view))
     if not (words and last and settings.auto_recall) or room < tokens.estimate(ours.RECALLED) * 2:
         return ""
@@ -40,7 +39,7 @@ def recalled(
 def add(hold: Hold, lines: Lines, new: Sequence[Entry], committed: bool) -> None:
     """Before a request. An entry that has been sent gains a note only at a commit."""
     view = hold.state.view
-    if not covered(view):
+    if not last_covered(view):
         return
     first = 0 if committed else new[0].ref if new else view[-1].last + 1
     notes = dict(_earlier_reads(hold, first))
@@ -80,7 +79,7 @@ def _earlier_reads(hold: Hold, first: int) -> Iterator[tuple[int, str]]:
 
 
 def _last_read(hold: Hold, file: tuple[str, str], stub: int) -> int:
-    for stop in range(min(stub, covered(hold.state.view)), 0, -_LOOK_BACK):
+    for stop in range(min(stub, last_covered(hold.state.view)), 0, -_LOOK_BACK):
         # Twice the stride, so that a call and its result are together in one reading.
         entries = [one.entry() for one in hold.record.originals.read(max(1, stop - 2 * _LOOK_BACK), stop)]
         reads = [

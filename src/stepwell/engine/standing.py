@@ -12,7 +12,7 @@ from stepwell.formats.fields import mapping
 from stepwell.tower import tokens
 from stepwell.tower.lines import Lines
 from stepwell.tower.message import Entry, clip, ref_name
-from stepwell.tower.view import View, checkpoints_of, into_steps
+from stepwell.tower.view import into_steps
 
 _SKILLS_SHARE = 0.15
 """Of the window. Past it, the oldest skills leave a name and a ref."""
@@ -42,11 +42,6 @@ class Kept:
     def tools(self) -> frozenset[str]:
         """Deferred tools that the covered history had loaded."""
         return frozenset(item.name for item in self.items if item.kind == "tool")
-
-
-def covered(view: View) -> int:
-    """The last ref that a checkpoint stands for."""
-    return max((checkpoint.last for checkpoint in checkpoints_of(view)), default=0)
 
 
 def is_too_large(kept: Kept, lines: Lines) -> bool:

@@ -11,7 +11,7 @@ from stepwell.tower import tokens
 from stepwell.tower.checkpoint import FRAME, frame_cost
 from stepwell.tower.ledger import Block, Job, Tower, cover
 from stepwell.tower.lines import Lines
-from stepwell.tower.view import checkpoints_of
+from stepwell.tower.view import last_covered
 
 _SLOTS = 6
 _SUMMARY_SHARE = 0.42
@@ -68,7 +68,7 @@ def next_merge(
     tiers = sorted({block.tier for block in blocks})
     if seen_first:
         # A merge of checkpoints counts as seen too. Otherwise the next one must take the oldest blocks.
-        shown = max((checkpoint.last for checkpoint in checkpoints_of(tower.view)), default=0)
+        shown = last_covered(tower.view)
         seen = [block if block and block.last <= shown else None for block in slots]
         enough = max(fewest, len(blocks) - _SLOTS + 1)
         for run in (run for tier in tiers for run in _runs(seen, tier) if len(run) >= enough):

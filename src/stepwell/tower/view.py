@@ -59,6 +59,11 @@ def checkpoints_of(items: Iterable[Item]) -> list[Checkpoint]:
     return [item for item in items if isinstance(item, Checkpoint)]
 
 
+def last_covered(view: View) -> int:
+    """The last ref that a checkpoint stands for."""
+    return max((checkpoint.last for checkpoint in checkpoints_of(view)), default=0)
+
+
 def into_steps(entries: Iterable[Entry]) -> Iterator[Step]:
     group: list[Entry] = []
     origins: set[Origin] = set()
